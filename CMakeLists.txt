@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.19)
+set(CMAKE_PROJECT_INCLUDE "${CMAKE_CURRENT_LIST_DIR}/cmake/wheel_fixups.cmake")
+project(hmnet_ros)
+
+find_package(ament_cmake REQUIRED)
+find_package(ament_cmake_python REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(std_msgs REQUIRED)
+
+rosidl_generate_interfaces(${PROJECT_NAME} msg/Stats.msg DEPENDENCIES std_msgs)
+include(cmake/stand_ins.cmake)
+
+# rosidl has already installed a Python package of this name, so ours joins it file by file.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
+  "${PROJECT_NAME}/*.py" "${PROJECT_NAME}/*.safetensors")
+list(REMOVE_ITEM sources "${PROJECT_NAME}/__init__.py")
+foreach(source IN LISTS sources)
+  get_filename_component(folder "${source}" DIRECTORY)
+  install(FILES "${source}" DESTINATION "${PYTHON_INSTALL_DIR}/${folder}")
+endforeach()
+
+install(PROGRAMS scripts/detection scripts/hmnet DESTINATION lib/${PROJECT_NAME})
+install(PROGRAMS scripts/hmnet DESTINATION bin)
+install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
+
+ament_export_dependencies(rosidl_default_runtime)
+ament_package()

@@ -1,0 +1,46 @@
+# How a node is doing, ten times a second.
+
+std_msgs/Header header
+string model
+bool warming_up
+
+# Over the last second.
+float64 event_rate  # events/s
+float64 output_rate  # results/s
+float64 load  # share of the time that the worker was busy
+
+# From a packet's arrival to the last result that it closes, on a steady clock, over the last 2000
+# packets that closed any.
+float64 latency_median_ms
+float64 latency_p99_ms
+float64 latency_max_ms
+
+float64 backlog_ms  # how long the oldest unfinished message has waited
+int64 clock_offset_ns  # a stamp minus its event time
+uint64 peak_memory_bytes
+
+# Totals since the node was configured.
+uint64 messages  # event messages
+uint64 events
+uint64 frames
+uint64 frames_used  # written into z3
+uint64 steps
+uint64 empty_windows
+uint64 outputs
+
+# Totals that a clean stream leaves at zero.
+uint64 resets  # after a jump in event time, or a change of the sensor's size
+uint64 bad_messages  # could not be decoded
+uint64 lost_packets  # gaps in the sequence numbers
+uint64 repeated_packets
+uint64 outside_events  # off the sensor
+uint64 stray_events  # far from the time of their neighbours, and dropped
+uint64 late_events  # up to 10 ms late, and added to the open window
+uint64 late_frames  # came after z3 had taken a frame for their time
+uint64 unclocked_frames  # placed by arrival, as their stamps fit no clock
+uint64 skipped_outputs  # overload: steps for which the head did not run
+uint64 widened_windows  # overload: 10 ms instead of 5 ms
+uint64 dropped_events  # overload
+uint64 dropped_messages  # past the queue's memory cap
+uint64 withheld_outputs  # too much was dropped to trust them
+uint64 non_finite_outputs  # never published; each resets the memories
