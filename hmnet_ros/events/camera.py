@@ -1,0 +1,132 @@
+"""One camera's messages, in order of arrival, turned into events and frames on one clock."""
+
+from __future__ import annotations
+
+import zlib
+from collections import deque
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hmnet_ros.errors import MessageError, SettingError
+from hmnet_ros.events.clock import HostClock
+from hmnet_ros.events.codecs import PayloadDecoder
+from hmnet_ros.events.counters import Counters
+from hmnet_ros.events.data import MS, SECOND, Events, Frame, check_sensor
+from hmnet_ros.events.images import decode_image
+from hmnet_ros.events.messages import IMAGE_TYPES, EventMessage, Header, Message, read_event_message
+
+MAX_MESSAGE_BYTES = 64 << 20
+_LIBCAER_PACKET_NS = 10 * MS
+_FRAME_REACH_NS = 500 * MS
+"""A frame stamped farther than this from the newest event is on some other clock."""
+_MISFITS_THAT_CONFIRM = 3
+_MOST_LOST = 1_000_000
+
+
+class CameraStream:
+    """Decodes messages, and keeps track of losses, repeats, the sensor's size and the clocks."""
+
+    def __init__(self, counters: Counters | None = None) -> None:
+        self.counters = counters or Counters()
+        self.sensor: tuple[int, int] | None = None
+        """Width and height in the latest event message."""
+        self.frame_id = ""
+        self.encoding = ""
+        self.clock = HostClock()
+        self._decoder = PayloadDecoder()
+        self._seq: int | None = None
+        self._fingerprints: deque[int] = deque(maxlen=4)
+        self._newest_ns: int | None = None
+        self._early_images: deque[tuple[Header, NDArray[np.uint8]]] = deque(maxlen=4)
+        self._misfits = 0
+
+    def read(self, message: Message) -> list[Events | Frame]:
+        """What a message yields. Raises :class:`MessageError`, after counting it, if it is bad."""
+        try:
+            if len(message.data) > MAX_MESSAGE_BYTES:
+                raise MessageError(
+                    f"a message of {len(message.data)} bytes is past the 64 MiB limit"
+                )
+            if message.type in IMAGE_TYPES:
+                self._early_images.append(decode_image(message))
+                self.counters.frames += 1
+                events = Events.allocate()
+            else:
+                events = self._read_events(message)
+        except (MessageError, SettingError) as error:
+            self.counters.bad_messages += 1
+            raise MessageError(str(error)) from error
+        items: list[Events | Frame] = []
+        while self._early_images and self._newest_ns is not None:
+            header, pixels = self._early_images.popleft()
+            items.append(Frame(self._frame_time(header, pixels, self._newest_ns), pixels))
+        return [*items, events] if len(events) else items
+
+    def _read_events(self, raw: Message) -> Events:
+        self.counters.messages += 1
+        message = read_event_message(raw)
+        check_sensor(message.width, message.height)
+        if self._is_repeat(raw.data, message):
+            self.counters.repeated_packets += 1
+            return Events.allocate()
+        self._follow_seq(message.seq)
+        decoded = message.content
+        if not isinstance(decoded, Events):
+            decoded = self._decoder.decode(message.encoding, decoded, message.time_base_ns)
+        self._seq, self.sensor = message.seq, (message.width, message.height)
+        self.frame_id, self.encoding = message.header.frame_id, message.encoding
+        events = decoded.inside(*self.sensor)
+        self.counters.outside_events += len(decoded) - len(events)
+        self.counters.events += len(events)
+        if len(events):
+            self._newest_ns = int(events.t_ns[-1])
+            self._follow_clock(message, int(events.t_ns[0]), self._newest_ns)
+        return events
+
+    def _is_repeat(self, data: bytes, message: EventMessage) -> bool:
+        # Without a number or a stamp, two payloads may be equal and both real.
+        if not len(message.content) or not (
+            message.seq or message.header.stamp_ns or message.seq is None
+        ):
+            return False
+        fingerprint = zlib.crc32(data[:512] + data[-512:], len(data))
+        if fingerprint in self._fingerprints:
+            return True
+        self._fingerprints.append(fingerprint)
+        return False
+
+    def _follow_seq(self, seq: int | None) -> None:
+        if seq is None or self._seq is None:
+            return
+        if seq < self._seq:
+            self._decoder.note_restart()
+        elif seq > self._seq + 1:
+            self.counters.lost_packets += min(seq - self._seq - 1, _MOST_LOST)
+            self._decoder.note_loss()
+
+    def _follow_clock(self, message: EventMessage, first_ns: int, last_ns: int) -> None:
+        stamp_ns = message.header.stamp_ns
+        if message.seq is None:
+            # The drivers of EventArray stamp it on the events' clock, or with nonsense near zero.
+            if stamp_ns > last_ns + SECOND:
+                self.clock.observe(last_ns, stamp_ns)
+        elif stamp_ns:
+            # The stamp is the arrival of the first buffer. libcaer holds that back for 10 ms.
+            held_ns = _LIBCAER_PACKET_NS if message.encoding.startswith("libcaer") else 0
+            self.clock.observe(min(first_ns + held_ns, last_ns), stamp_ns)
+
+    def _frame_time(self, header: Header, pixels: NDArray[np.uint8], newest_ns: int) -> int:
+        """A DAVIS stamps its own frames on the events' clock; any other camera on the host's."""
+        readings = [header.stamp_ns - self.clock.offset_ns, header.stamp_ns]
+        if header.frame_id == self.frame_id or pixels.shape[1::-1] == self.sensor:
+            readings.reverse()
+        for t_ns in readings:
+            if abs(t_ns - newest_ns) <= _FRAME_REACH_NS:
+                self._misfits = 0
+                return t_ns
+        self._misfits += 1
+        if self._misfits < _MISFITS_THAT_CONFIRM:  # it may be the first sign of a jump or a pause
+            return readings[0]
+        self.counters.unclocked_frames += 1
+        return newest_ns

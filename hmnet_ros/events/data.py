@@ -1,0 +1,112 @@
+"""The two things that an event camera sends."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hmnet_ros.errors import SettingError
+
+MS = 1_000_000
+SECOND = 1_000 * MS
+STEP_NS = 5 * MS
+MAX_SIDE = 2048
+"""The widest and the highest sensor: what the 11-bit coordinates of the wire formats can hold."""
+
+_COLUMNS = {"t_ns": np.int64, "x": np.uint16, "y": np.uint16, "p": np.uint8}
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """Events as four columns of equal length. Pixel (0, 0) is top left; ``p`` is 1 for brighter.
+
+    Other integer types are converted. A polarity of -1 means darker, like 0.
+    """
+
+    t_ns: NDArray[np.int64]
+    x: NDArray[np.uint16]
+    y: NDArray[np.uint16]
+    p: NDArray[np.uint8]
+
+    def __post_init__(self) -> None:
+        for name, dtype in _COLUMNS.items():
+            column = getattr(self, name)
+            if getattr(column, "dtype", None) != dtype:
+                object.__setattr__(self, name, _convert(name, np.asarray(column)))
+        if not (
+            self.t_ns.ndim == 1 and self.t_ns.shape == self.x.shape == self.y.shape == self.p.shape
+        ):
+            shapes = [getattr(self, name).shape for name in _COLUMNS]
+            raise SettingError(f"t_ns, x, y and p must be columns of one length, not {shapes}")
+
+    def __len__(self) -> int:
+        return len(self.t_ns)
+
+    def __getitem__(self, index: slice | NDArray[Any]) -> Events:
+        return Events(self.t_ns[index], self.x[index], self.y[index], self.p[index])
+
+    @staticmethod
+    def allocate(count: int = 0) -> Events:
+        """Room for ``count`` events, not initialised."""
+        return Events(
+            np.empty(count, np.int64),
+            np.empty(count, np.uint16),
+            np.empty(count, np.uint16),
+            np.empty(count, np.uint8),
+        )
+
+    @staticmethod
+    def join(parts: Sequence[Events]) -> Events:
+        """The parts, one after another."""
+        if len(parts) <= 1:
+            return parts[0] if parts else Events.allocate()
+        return Events(*(np.concatenate([getattr(e, name) for e in parts]) for name in _COLUMNS))
+
+    def copy(self) -> Events:
+        return Events(self.t_ns.copy(), self.x.copy(), self.y.copy(), np.minimum(self.p, 1))
+
+    def inside(self, width: int, height: int) -> Events:
+        """Only the events that lie on a sensor of this size."""
+        if not len(self) or (self.x.max() < width and self.y.max() < height):
+            return self
+        return self[(self.x < width) & (self.y < height)]
+
+
+def _convert(name: str, column: NDArray[Any]) -> NDArray[Any]:
+    if name == "p":
+        return (column > 0).astype(np.uint8)
+    if column.size and column.dtype.kind not in "iu":
+        raise SettingError(f"{name} must hold integers, not {column.dtype}")
+    if name != "t_ns":  # Keep what lies off the sensor from wrapping onto it.
+        column = np.where((column < 0) | (column > MAX_SIDE), MAX_SIDE, column.astype(np.int64))
+    return column.astype(_COLUMNS[name])
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One image on the events' clock: uint8, grey (H, W) or RGB (H, W, 3)."""
+
+    t_ns: int
+    pixels: NDArray[np.uint8]
+
+    def __post_init__(self) -> None:
+        shape = self.pixels.shape
+        if (
+            self.pixels.dtype != np.uint8
+            or len(shape) < 2
+            or shape[2:] not in ((), (3,))
+            or 0 in shape
+        ):
+            raise SettingError(
+                f"a frame must be uint8 (H, W) or (H, W, 3), not {self.pixels.dtype} {shape}"
+            )
+
+
+def check_sensor(width: int, height: int) -> None:
+    """Raise :class:`SettingError` unless this is a size that a sensor can have."""
+    if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
+        raise SettingError(f"the sensor size {width}x{height} is not within 1 to {MAX_SIDE} a side")

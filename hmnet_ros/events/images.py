@@ -1,0 +1,60 @@
+"""The one decoder for incoming images, live or recorded."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from rosbags.image.image import ENCODINGMAP, convert_color
+
+from hmnet_ros.errors import MessageError
+from hmnet_ros.events.messages import IMAGE, Header, Message, deserialise, header_of
+
+_UNNAMED = {"8UC1": "mono8", "8UC3": "bgr8"}
+
+
+def decode_image(message: Message) -> tuple[Header, NDArray[np.uint8]]:
+    """A raw or compressed image as 8-bit grey (H, W) or RGB (H, W, 3).
+
+    Raises:
+        MessageError: If the encoding is unknown or disagrees with the data.
+    """
+    image = deserialise(message)
+    try:
+        pixels = _raw(image) if message.type == IMAGE else _compressed(image)
+    except cv2.error as error:
+        raise MessageError(f"OpenCV cannot decode an image: {error.err}") from error
+    return header_of(image), np.ascontiguousarray(pixels)
+
+
+def _raw(image: Any) -> NDArray[Any]:
+    encoding = _UNNAMED.get(image.encoding, image.encoding)
+    if encoding not in ENCODINGMAP or encoding.startswith("nv"):
+        raise MessageError(
+            f"the image encoding {encoding[:40]!r} is not mono, rgb, bgr, bayer or yuv422"
+        )
+    bits, _, _, channels = ENCODINGMAP[encoding]
+    size = bits // 8
+    row = image.width * channels * size
+    if not 0 < row <= image.step or not 0 < image.height * image.step == len(image.data):
+        raise MessageError(
+            f"a {image.width}x{image.height} {encoding} image cannot have "
+            f"a step of {image.step} and {len(image.data)} bytes"
+        )
+    # Of 16 bits, the high byte. rosbags-image would ignore the step, and round 256 down to 0.
+    high_byte = 0 if image.is_bigendian else size - 1
+    pixels = image.data.reshape(image.height, -1)[:, high_byte:row:size]
+    if encoding.startswith("mono"):
+        return np.asarray(pixels)
+    return convert_color(
+        pixels.reshape(image.height, -1, channels), encoding.replace("16", "8"), "rgb8"
+    )
+
+
+def _compressed(image: Any) -> NDArray[Any]:
+    pixels = cv2.imdecode(image.data, cv2.IMREAD_ANYCOLOR)
+    if pixels is None:
+        raise MessageError(f"a compressed image in the format {image.format[:40]!r} is damaged")
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)

@@ -1,0 +1,185 @@
+"""Serialised ROS messages of events and images, read and written without ROS."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from rosbags.serde import SerdeError
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from rosbags.typesys.store import Typestore
+
+from hmnet_ros.errors import MessageError
+from hmnet_ros.events.codecs import encode_mono
+from hmnet_ros.events.data import SECOND, Events, Frame
+
+EVENT_PACKET = "event_camera_msgs/msg/EventPacket"
+EVENT_ARRAY = "dvs_msgs/msg/EventArray"
+IMAGE = "sensor_msgs/msg/Image"
+CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
+
+EVENT_LAYOUTS = {
+    EVENT_PACKET: EVENT_PACKET,
+    "event_array_msgs/msg/EventArray": EVENT_PACKET,
+    EVENT_ARRAY: EVENT_ARRAY,
+    "prophesee_event_msgs/msg/EventArray": EVENT_ARRAY,
+    "dv_ros_msgs/msg/EventArray": EVENT_ARRAY,
+    "dv_ros2_msgs/msg/EventArray": EVENT_ARRAY,
+}
+"""Each event message type, and the type whose layout it has."""
+IMAGE_TYPES = (IMAGE, COMPRESSED_IMAGE)
+
+_GEOMETRY = "std_msgs/Header header\nuint32 height\nuint32 width\n"
+_DEFINITIONS = {
+    EVENT_PACKET: _GEOMETRY
+    + "uint64 seq\nuint64 time_base\nstring encoding\nbool is_bigendian\nuint8[] events",
+    "dvs_msgs/msg/Event": "uint16 x\nuint16 y\nbuiltin_interfaces/Time ts\nbool polarity",
+    EVENT_ARRAY: _GEOMETRY + "dvs_msgs/Event[] events",
+}
+_ROS1_EVENT = np.dtype(
+    [("x", "<u2"), ("y", "<u2"), ("sec", "<u4"), ("nanosec", "<u4"), ("p", "u1")]
+)
+_CDR_EVENT = np.dtype(
+    {
+        "names": ["x", "y", "sec", "nanosec", "p"],
+        "formats": ["<u2", "<u2", "<i4", "<u4", "u1"],
+        "offsets": [0, 2, 6, 10, 14],
+        "itemsize": 16,
+    }
+)
+"""CDR aligns fields, not records: so seen, the array starts two bytes before its first event."""
+
+
+class Message(NamedTuple):
+    """A serialised message. An event message goes by the type whose layout it has."""
+
+    type: str
+    data: bytes
+    serialisation: Literal["cdr", "ros1"] = "cdr"
+
+
+class Header(NamedTuple):
+    stamp_ns: int
+    frame_id: str
+
+
+@dataclass(frozen=True)
+class EventMessage:
+    """Either type of event message. An EventPacket's events are still in its payload."""
+
+    header: Header
+    width: int
+    height: int
+    content: Events | NDArray[np.uint8]
+    encoding: str = "EventArray"
+    seq: int | None = None
+    time_base_ns: int = 0
+
+
+@cache
+def typestore(serialisation: str = "cdr") -> Typestore:
+    store = get_typestore(Stores.ROS2_JAZZY if serialisation == "cdr" else Stores.ROS1_NOETIC)
+    for name, definition in _DEFINITIONS.items():
+        store.register(get_types_from_msg(definition, name))
+    return store
+
+
+@contextmanager
+def _damage_named(message: Message) -> Iterator[None]:
+    try:
+        yield
+    except (SerdeError, struct.error, ValueError, IndexError, AssertionError) as error:
+        raise MessageError(f"{len(message.data)} bytes are not a whole {message.type}") from error
+
+
+def deserialise(message: Message) -> Any:
+    store = typestore(message.serialisation)
+    read = store.deserialize_cdr if message.serialisation == "cdr" else store.deserialize_ros1
+    with _damage_named(message):
+        return read(message.data, message.type)
+
+
+def header_of(fields: Any) -> Header:
+    stamp = fields.header.stamp
+    return Header(stamp.sec * SECOND + stamp.nanosec, fields.header.frame_id)
+
+
+def read_event_message(message: Message) -> EventMessage:
+    """Raises :class:`MessageError` if the message is cut short."""
+    if message.type == EVENT_ARRAY:
+        with _damage_named(message):
+            return _read_event_array(message.data, message.serialisation == "cdr")
+    m = deserialise(message)
+    return EventMessage(header_of(m), m.width, m.height, m.events, m.encoding, m.seq, m.time_base)
+
+
+def _read_event_array(data: bytes, cdr: bool) -> EventMessage:
+    """Views the events in place: an object for each would take longer than the events last."""
+    if cdr and data[:2] != b"\0\1":
+        raise MessageError("an EventArray must be in little-endian CDR")
+    sec, nanosec, length = struct.unpack_from("<iII", data, 4)  # after CDR's or ROS 1's first word
+    frame_id = data[16 : 16 + length].rstrip(b"\0").decode()
+    start = 16 + length + (-length % 4 if cdr else 0) + 12
+    height, width, count = struct.unpack_from("<III", data, start - 12)
+    if not cdr:
+        records = np.frombuffer(data, _ROS1_EVENT, count, start)
+    elif count:
+        first = data[start : start + 4] + b"\0\0"  # its x and y follow no padding
+        records = np.frombuffer(
+            b"".join([first, memoryview(data)[start + 4 :], b"\0"]), _CDR_EVENT, count
+        )
+    else:
+        records = np.empty(0, _CDR_EVENT)
+    t_ns = records["sec"].astype(np.int64)
+    t_ns *= SECOND
+    t_ns += records["nanosec"]
+    events = Events(t_ns, records["x"].copy(), records["y"].copy(), np.minimum(records["p"], 1))
+    return EventMessage(Header(sec * SECOND + nanosec, frame_id), width, height, events)
+
+
+def _serialise(type_name: str, header: Header, *fields: object) -> Message:
+    types: Any = typestore().types
+    stamp = types["builtin_interfaces/msg/Time"](*divmod(header.stamp_ns, SECOND))
+    value = types[type_name](types["std_msgs/msg/Header"](stamp, header.frame_id), *fields)
+    return Message(type_name, bytes(typestore().serialize_cdr(value, type_name)))
+
+
+def event_packet(events: Events, header: Header, width: int, height: int, seq: int) -> Message:
+    payload, base_ns = encode_mono(events)
+    return _serialise(EVENT_PACKET, header, height, width, seq, base_ns, "mono", False, payload)
+
+
+def event_array(events: Events, header: Header, width: int, height: int) -> Message:
+    records = np.zeros(len(events), _CDR_EVENT)
+    records["x"], records["y"], records["p"] = events.x, events.y, events.p
+    records["sec"], records["nanosec"] = np.divmod(events.t_ns, SECOND)
+    body = records.tobytes()
+    start = _serialise(EVENT_ARRAY, header, height, width, []).data[:-4]
+    return Message(EVENT_ARRAY, start + struct.pack("<I", len(events)) + body[:4] + body[6:-1])
+
+
+def image_message(frame: Frame, frame_id: str) -> Message:
+    height, width = frame.pixels.shape[:2]
+    encoding, data = "mono8" if frame.pixels.ndim == 2 else "rgb8", frame.pixels.ravel()
+    return _serialise(
+        IMAGE, Header(frame.t_ns, frame_id), height, width, encoding, 0, len(data) // height, data
+    )
+
+
+def as_cdr(message: Message) -> Message:
+    """The same message as ROS 2 sends it."""
+    if message.serialisation == "cdr":
+        return message
+    if message.type != EVENT_ARRAY:
+        with _damage_named(message):
+            return Message(message.type, bytes(typestore().ros1_to_cdr(message.data, message.type)))
+    array = read_event_message(message)
+    assert isinstance(array.content, Events)
+    return event_array(array.content, array.header, array.width, array.height)

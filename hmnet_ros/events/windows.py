@@ -1,0 +1,183 @@
+"""Cuts a stream of events into windows, by event time alone."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hmnet_ros.events.counters import Counters
+from hmnet_ros.events.data import MS, STEP_NS, Events
+from hmnet_ros.jit import kernel
+
+LATE_NS = 10 * MS
+"""An event up to this much before the open window still joins it."""
+MAX_GAP_NS = 500 * MS
+"""A longer silence is a jump."""
+MAX_WINDOW_EVENTS = 4_000_000
+
+_GAP_EVENTS = 8
+_JUMP_EVENTS = 16
+_JUMP_SPAN_NS = 50 * MS
+"""Longer than a packet, so that one with a wrong time resets nothing. Shorter than the warm-up."""
+
+
+class Window(NamedTuple):
+    """The events from ``start_ns`` up to, but not including, ``end_ns``."""
+
+    start_ns: int
+    end_ns: int
+    events: Events
+    after_jump: bool
+
+
+@kernel
+def _count_within(t_ns: NDArray[np.int64], low: int, high: int) -> tuple[int, int]:
+    """How many times lie in [low, high) before one does not, and how many of them are late."""
+    late = 0
+    for i in range(len(t_ns)):
+        if not low <= t_ns[i] < high:
+            return i, late
+        late += t_ns[i] < low + LATE_NS
+    return len(t_ns), late
+
+
+@kernel
+def _extend_run(
+    t_ns: NDArray[np.int64], run: NDArray[np.int64], low: int, high: int, gap: bool
+) -> tuple[int, bool]:
+    """Add times to a run (first, newest, count) until one ends or confirms it.
+
+    A time ends the run if it does not fit it, or if it lies in [low, high), as expected before.
+    """
+    for i in range(len(t_ns)):
+        if (
+            low <= t_ns[i] < high
+            or not run[1] - LATE_NS <= t_ns[i] <= run[1] + MAX_GAP_NS + STEP_NS
+        ):
+            return i, False
+        run[1], run[2] = max(run[1], t_ns[i]), run[2] + 1
+        lasting = run[2] >= _JUMP_EVENTS and run[1] - run[0] >= _JUMP_SPAN_NS
+        if (gap and run[2] >= _GAP_EVENTS) or lasting or run[2] >= MAX_WINDOW_EVENTS:
+            return i + 1, True
+    return len(t_ns), False
+
+
+class Windower:
+    """Takes events with :meth:`push`, and gives the windows that they close with :meth:`pop`.
+
+    Each event is judged only by those before it, so it does not matter how they are split. Events
+    far from the open window are set aside as a run, until those after them confirm a gap or a jump,
+    or show them to be strays.
+    """
+
+    def __init__(self, start_ns: int | None = None, counters: Counters | None = None) -> None:
+        self.counters = counters or Counters()
+        self.duration_ns = STEP_NS
+        """The length of the windows that open from now on."""
+        self._start_ns, self._end_ns = start_ns or 0, (start_ns or 0) + STEP_NS
+        self._started, self._skips_earlier = start_ns is not None, start_ns is not None
+        self._after_jump = self._resumes = False
+        self._trusted = 0
+        self._input: deque[Events] = deque()
+        self._open: list[Events] = []
+        self._open_count = 0
+        self._run: list[Events] = []
+        self._run_state = np.zeros(3, np.int64)
+
+    def push(self, events: Events) -> None:
+        if self._skips_earlier:
+            begun = events.t_ns >= self._start_ns
+            self._skips_earlier = not begun.any()
+            events = events[len(events) if self._skips_earlier else int(begun.argmax()) :]
+        if len(events):
+            self._input.append(events)
+
+    def pop(self) -> Window | None:
+        """The next closed window, or None if it takes more events to close one."""
+        while self._input:
+            t_ns = int(self._input[0].t_ns[0])
+            if not self._started:
+                self._started = True
+                self._open_at(t_ns)
+            elif self._resumes and t_ns >= self._end_ns:
+                self._open_at(t_ns - (t_ns - self._end_ns) % STEP_NS)
+            self._resumes = False
+            low, high = self._start_ns - LATE_NS, self._end_ns + LATE_NS
+            if self._run or not (self._trusted or low <= t_ns < high):
+                self._examine_run(low, high)
+            elif t_ns >= self._end_ns:
+                return self._close()
+            else:
+                count, late = _count_within(self._input[0].t_ns, low, self._end_ns)
+                self.counters.late_events += late
+                self._admit(self._take(max(count, 1)))
+        return None
+
+    def flush(self) -> list[Window]:
+        """Close all windows up to the last event's, as at the end of a stream."""
+        windows = list(iter(self.pop, None))
+        if self._run:
+            self._settle_run(confirmed=self._run_is_gap())
+            windows += iter(self.pop, None)
+        return [*windows, self._close()] if self._open else windows
+
+    def discard(self) -> None:
+        """Drop the events that wait. The windows go on at the next event, as if none had passed."""
+        self.counters.dropped_events += sum(map(len, [*self._input, *self._run, *self._open]))
+        self._input, self._run, self._open = deque(), [], []
+        self._trusted = self._open_count = 0
+        self._resumes = True
+
+    def _take(self, count: int) -> Events:
+        events = self._input.popleft()
+        self._trusted = max(0, self._trusted - count)
+        if count == len(events):
+            return events
+        self._input.appendleft(events[count:])
+        return events[:count]
+
+    def _admit(self, events: Events) -> None:
+        room = MAX_WINDOW_EVENTS - self._open_count
+        self.counters.dropped_events += max(0, len(events) - room)
+        if room:
+            self._open.append(events if len(events) <= room else events[:room])
+            self._open_count += len(self._open[-1])
+
+    def _open_at(self, start_ns: int) -> None:
+        self._start_ns, self._end_ns = start_ns, start_ns + self.duration_ns
+        self._open, self._open_count = [], 0
+
+    def _close(self) -> Window:
+        window = Window(self._start_ns, self._end_ns, Events.join(self._open), self._after_jump)
+        self.counters.empty_windows += not self._open
+        self._after_jump = False
+        self._open_at(self._end_ns)
+        return window
+
+    def _run_is_gap(self) -> bool:
+        return bool(0 <= self._run_state[0] - self._end_ns <= MAX_GAP_NS)
+
+    def _examine_run(self, low: int, high: int) -> None:
+        t_ns = self._input[0].t_ns
+        if not self._run:
+            self._run_state[:] = t_ns[0], t_ns[0], 0
+        count, confirmed = _extend_run(t_ns, self._run_state, low, high, self._run_is_gap())
+        if count or not self._run:
+            self._run.append(self._take(max(count, 1)))
+        if confirmed or count < len(t_ns):
+            self._settle_run(confirmed)
+
+    def _settle_run(self, confirmed: bool) -> None:
+        run, self._run = Events.join(self._run), []
+        if not confirmed:
+            self.counters.stray_events += len(run)
+            return
+        if not self._run_is_gap():
+            self.counters.resets += 1
+            self._after_jump = True
+            self._open_at(int(run.t_ns[0]))
+        self._input.appendleft(run)
+        self._trusted = len(run)
