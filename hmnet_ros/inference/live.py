@@ -1,0 +1,184 @@
+"""Keeps a :class:`Perceiver` current on a stream that does not wait for it."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from hmnet_ros.errors import MessageError
+from hmnet_ros.events import SECOND, STEP_NS, Events, Frame
+from hmnet_ros.events.camera import CameraStream
+from hmnet_ros.events.counters import Counters
+from hmnet_ros.events.messages import Message
+from hmnet_ros.inference.detections import Detections
+from hmnet_ros.inference.inbox import Arrival, Inbox
+from hmnet_ros.inference.perceiver import Perceiver
+
+# How long the next message may have waited before each remedy sets in.
+_SKIP_OUTPUTS_S = 0.04
+_WIDEN_WINDOWS_S = 0.06
+_DROP_EVENTS_S = 0.09
+_CAUGHT_UP_S = 0.02
+"""Dropping goes on until a message is this fresh, as few long gaps harm less than many short."""
+
+TRUSTED_DROP_SHARE = 0.6
+"""Past this share of dropped events, results are withheld. docs/streams.md has the measurement."""
+_DROP_MEMORY_S = 1.0
+
+
+class Sink(Protocol):
+    def on_item(self, item: Events | Frame) -> None: ...
+    def on_result(self, result: Detections) -> None: ...
+    def on_bad_message(self, error: MessageError) -> None: ...
+
+
+@dataclass(frozen=True)
+class Policy:
+    drops: bool = True
+    """False keeps every message, up to ``cap_bytes``."""
+    cap_bytes: int = 512 << 20
+    floor_rate: float = 20.0
+    """The fewest results a second under overload."""
+
+
+class LiveStream:
+    """One thread calls :meth:`receive`, and another :meth:`work`.
+
+    Args:
+        make_perceiver: Given a sensor's width and height and the counters. Called anew whenever the
+            stream's sensor is not the one that is prepared.
+        sensor: The size to prepare for.
+        sink: Called on the working thread.
+        policy: What to do under overload.
+        clock: A steady clock, in seconds.
+    """
+
+    def __init__(
+        self,
+        make_perceiver: Callable[[int, int, Counters], Perceiver],
+        sensor: tuple[int, int],
+        sink: Sink,
+        policy: Policy,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.counters = Counters()
+        self.camera = CameraStream(self.counters)
+        self.perceiver = make_perceiver(*sensor, self.counters)
+        self.latencies_s: deque[float] = deque(maxlen=2000)
+        """From a message's arrival to the last result that it closed."""
+        self.busy_s = 0.0
+        self.step_cost_s = 0.0
+        """A running mean."""
+        self.drop_share = 0.0
+        """Of the events of the last second."""
+        self._make_perceiver, self._sink, self._policy, self._clock = (
+            make_perceiver,
+            sink,
+            policy,
+            clock,
+        )
+        self._inbox = Inbox(policy.cap_bytes, self.counters)
+        self._wanted_rate = self.perceiver.output_rate
+        self._current: Arrival | None = None
+        self._catching_up = False
+        self._history: deque[tuple[float, int, int]] = deque()  # time, events, dropped events
+        self._prepared_s = clock()
+
+    @property
+    def trustworthy(self) -> bool:
+        return self.drop_share <= TRUSTED_DROP_SHARE
+
+    @property
+    def backlog_s(self) -> float:
+        current = self._current
+        oldest_s = current.time_s if current else self._inbox.oldest_time_s()
+        return 0.0 if oldest_s is None else self._clock() - oldest_s
+
+    def receive(self, message: Message) -> None:
+        self._inbox.put(Arrival(self._clock(), message))
+
+    def reset(self) -> None:
+        """Forget the stream and what waits of it. Not while another thread works."""
+        while self._inbox.get(0):
+            pass
+        self.camera = CameraStream(self.counters)
+        self.perceiver.reset()
+
+    def work(self, timeout_s: float) -> bool:
+        """Deal with the next message. False if none came in time."""
+        self._current = arrival = self._inbox.get(timeout_s)
+        if arrival is None:
+            return False
+        started_s = self._clock()
+        try:
+            items = self.camera.read(arrival.message)
+        except MessageError as error:
+            self._sink.on_bad_message(error)
+        else:
+            self._process(items, arrival.time_s)
+        self.busy_s += self._clock() - started_s
+        self._current = None
+        return True
+
+    def _process(self, items: list[Events | Frame], arrival_s: float) -> None:
+        if self.camera.sensor and self.camera.sensor != self.perceiver.sensor:
+            self.counters.resets += self.counters.steps > 0
+            self.perceiver = self._make_perceiver(*self.camera.sensor, self.counters)
+            self._prepared_s = self._clock()
+        for item in items:
+            self.perceiver.submit(item)
+            self._sink.on_item(item)
+        self._measure_drops(arrival_s)
+
+        answered_s, steps = None, self.perceiver.steps()
+        while self._keep_up():
+            started_s = self._clock()
+            try:
+                result = next(steps)
+            except StopIteration:
+                break
+            self.step_cost_s += (self._clock() - started_s - self.step_cost_s) / min(
+                self.counters.steps, 20
+            )
+            if result is None:
+                self.counters.skipped_outputs += (
+                    self.perceiver.output_rate != self._wanted_rate
+                    and not self.perceiver.warming_up
+                )
+            elif self.trustworthy:
+                self._sink.on_result(result)
+                answered_s = self._clock()
+            else:
+                self.counters.withheld_outputs += 1
+        if answered_s is not None:
+            self.latencies_s.append(answered_s - arrival_s)
+
+    def _keep_up(self) -> bool:
+        """Apply the remedies that the backlog calls for. False if that dropped the events."""
+        if not self._policy.drops:
+            return True
+        now_s, next_s = self._clock(), self._inbox.oldest_time_s()
+        behind_s = 0.0 if next_s is None else now_s - next_s
+        floor = min(self._policy.floor_rate, self._wanted_rate or SECOND / STEP_NS)
+        self.perceiver.output_rate = floor if behind_s > _SKIP_OUTPUTS_S else self._wanted_rate
+        self.perceiver.windows.duration_ns = STEP_NS * (2 if behind_s > _WIDEN_WINDOWS_S else 1)
+        self._catching_up = behind_s > (_CAUGHT_UP_S if self._catching_up else _DROP_EVENTS_S)
+        if self._catching_up:
+            self.perceiver.windows.discard()
+        return not self._catching_up
+
+    def _measure_drops(self, arrival_s: float) -> None:
+        history, counters = self._history, self.counters
+        # What piled up while a model was being prepared says nothing of the load.
+        if arrival_s < self._prepared_s:
+            history.clear()
+        history.append((arrival_s, counters.events, counters.dropped_events))
+        while len(history) > 2 and history[1][0] < arrival_s - _DROP_MEMORY_S:
+            history.popleft()
+        _, events, dropped = history[0]
+        self.drop_share = min(
+            1.0, (counters.dropped_events - dropped) / max(counters.events - events, 1)
+        )

@@ -1,0 +1,174 @@
+"""Events and frames in, results out. Nodes, commands and programs all drive this one class."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator
+
+import numpy as np
+
+from hmnet_ros.errors import SettingError
+from hmnet_ros.events import SECOND, STEP_NS, Events, Frame
+from hmnet_ros.events.counters import Counters
+from hmnet_ros.events.data import check_sensor
+from hmnet_ros.events.windows import Window, Windower
+from hmnet_ros.inference.detections import BoxDecoder, Detections
+from hmnet_ros.inference.devices import choose_device, choose_threads
+from hmnet_ros.inference.frames import FrameQueue
+from hmnet_ros.inference.tuning import tune_for_cpu
+from hmnet_ros.models.hmnet import CYCLE, WARM_UP_STEPS, Images, batch_tokens, tokenise
+from hmnet_ros.models.zoo import load_model
+
+_Z3_DELAY_STEPS = 4
+"""A frame arrives about 10 ms after the events of its time, so z3 waits 20 ms for it."""
+
+
+class Perceiver:
+    """Runs one HMNet on one camera's stream.
+
+    Args:
+        model: A name from the zoo, or a checkpoint's path.
+        width: Of the sensor, in pixels.
+        height: Likewise.
+        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        tuned: Swap in faster operators on a CPU. False runs the plain torch modules.
+        score_threshold: The least score of a box. By default, the model's own.
+        start_ns: The first window's start. By default, the first event's time.
+        output_rate: Results a second of event time. By default, one for every step.
+        threads: For the tuned path. By default, one for a small model and else all cores.
+        counters: A tally to add to, instead of a new one.
+
+    Raises:
+        ModelError: If the model cannot be had.
+        SettingError: If an argument is out of range.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        width: int,
+        height: int,
+        *,
+        device: str = "auto",
+        tuned: bool = True,
+        score_threshold: float | None = None,
+        start_ns: int | None = None,
+        output_rate: float | None = None,
+        threads: int | None = None,
+        counters: Counters | None = None,
+    ) -> None:
+        self.sensor = width, height = int(width), int(height)
+        check_sensor(width, height)
+        if score_threshold is not None and not 0 <= score_threshold <= 1:
+            raise SettingError(f"score_threshold must be from 0 to 1, not {score_threshold}")
+        if output_rate is not None and not output_rate > 0:
+            raise SettingError(f"output_rate must be above 0, not {output_rate}")
+        self.device = choose_device(device)
+        self._model = load_model(model, self.sensor).requires_grad_(False).to(self.device)
+        self.spec = spec = self._model.spec
+        self.score_threshold = spec.score_threshold if score_threshold is None else score_threshold
+        self.output_rate = output_rate
+        self.scale = max(1, round(math.sqrt(width * height / math.prod(spec.sensor))))
+        """The whole factor by which a large sensor is scaled down for the model."""
+        self._size = -(-width // self.scale), -(-height // self.scale)
+        self._grid = spec.architecture.grid(*self._size)
+        self._decode = BoxDecoder(spec, self._grid, self.sensor, self.scale)
+        self._initial = self._model.backbone.initial_state(1, self._grid, _Z3_DELAY_STEPS)
+        self.counters = Counters()
+        if tuned and self.device.type == "cpu":
+            tune_for_cpu(self._model, threads or choose_threads(spec.architecture))
+            self._rehearse()
+        self.counters = counters or Counters()
+        self.reset(start_ns)
+
+    @property
+    def warming_up(self) -> bool:
+        """Whether the memories have yet to take the steps that come before a first result."""
+        return self._state.step <= WARM_UP_STEPS
+
+    def reset(self, start_ns: int | None = None) -> None:
+        """Forget the stream. The next one starts at ``start_ns``, or with its first event."""
+        self.windows = Windower(None if start_ns is None else int(start_ns), self.counters)
+        self._frames = FrameQueue(self.counters)
+        self._forget()
+
+    def feed(self, item: Events | Frame) -> list[Detections]:
+        """Take the next item of the stream, and return a result for each step that it closed."""
+        self.submit(item)
+        return [result for result in self.steps() if result is not None]
+
+    def flush(self) -> list[Detections]:
+        """Close the open window, as at the end of a recording, and return the results."""
+        return [result for result in map(self._step, self.windows.flush()) if result is not None]
+
+    def submit(self, item: Events | Frame) -> None:
+        """The first half of :meth:`feed`: take an item without running the model."""
+        if isinstance(item, Frame):
+            if self.spec.uses_frames:
+                self._frames.add(Frame(item.t_ns, item.pixels.copy()))
+            return
+        inside = item.inside(*self.sensor)
+        self.counters.outside_events += len(item) - len(inside)
+        self.windows.push(inside.copy())  # the caller may reuse its buffers
+
+    def steps(self) -> Iterator[Detections | None]:
+        """The second half of :meth:`feed`: step by step, with None where no result is due."""
+        return map(self._step, iter(self.windows.pop, None))
+
+    def _forget(self) -> None:
+        self._state = self._initial.copy()
+        self._frame_deadline_ns = 0
+        self._last_output_ns: int | None = None
+        self._credit_ns = 0.0
+
+    def _rehearse(self) -> None:
+        """Run every operator once, so that nothing is left to compile when the stream starts."""
+        self.reset()
+        t_ns = np.arange(0, (WARM_UP_STEPS + 2) * STEP_NS, STEP_NS // 2)
+        self.submit(Frame(0, np.zeros(self._size[::-1], np.uint8)))
+        self.feed(Events(t_ns, *np.zeros((3, len(t_ns)), int)))
+        self.feed(Events([-SECOND], [0], [0], [0]))  # type: ignore[arg-type]
+
+    def _step(self, window: Window) -> Detections | None:
+        if window.after_jump:
+            self._forget()
+            self._frames.restart(window.start_ns)
+        events, duration_ns = window.events, window.end_ns - window.start_ns
+        if self.scale > 1:
+            events = Events(events.t_ns, events.x // self.scale, events.y // self.scale, events.p)
+        tokens = tokenise(
+            events, window.start_ns, duration_ns, self.spec.architecture.stride, self._grid[1]
+        )
+        batch = batch_tokens([tokens], math.prod(self._grid), self.device)
+        self._model.backbone.step(self._state, batch, self._images(window))
+        self.counters.steps += 1
+        self.counters.widened_windows += duration_ns > STEP_NS
+        if self.warming_up or not self._output_is_due(window.end_ns):
+            return None
+        raw = self._model(self._state)[0].cpu()
+        if not np.isfinite(raw.numpy()).all():
+            self.counters.non_finite_outputs += 1
+            self._forget()
+            return None
+        self.counters.outputs += 1
+        return self._decode(window.end_ns, raw, self.score_threshold)
+
+    def _images(self, window: Window) -> Images | None:
+        if self._state.step % CYCLE == 1:
+            self._frame_deadline_ns = window.end_ns
+        frame = self._frames.take(self._frame_deadline_ns) if self._state.takes_image else None
+        if frame is None:
+            return None
+        return Images(self.spec.prepare_frame(frame.pixels, *self._size)[None].to(self.device))
+
+    def _output_is_due(self, t_ns: int) -> bool:
+        """Results fall on steps, but keep the asked rate on average."""
+        period_ns = SECOND / self.output_rate if self.output_rate else 0
+        if self._last_output_ns is not None:
+            waited_ns = t_ns - self._last_output_ns + self._credit_ns
+            if waited_ns < period_ns:
+                return False
+            self._credit_ns = min(waited_ns - period_ns, STEP_NS)
+        self._last_output_ns = t_ns
+        return True

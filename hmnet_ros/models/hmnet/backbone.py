@@ -1,0 +1,142 @@
+"""The hierarchy of memories and its multi-rate schedule."""
+
+from __future__ import annotations
+
+from copy import copy
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from hmnet_ros.models.hmnet import operations
+from hmnet_ros.models.hmnet.architecture import Architecture, coarser
+from hmnet_ros.models.hmnet.esca import EventTokens, EventWrite
+from hmnet_ros.models.hmnet.layers import FeedForward, channels_first, channels_last, parameter
+
+PERIODS = (1, 3, 9)
+"""Steps in a cycle of z1, z2 and z3."""
+CYCLE = PERIODS[-1]
+WARM_UP_STEPS = 21
+"""The published models were never trained to give an output before this step."""
+
+
+class Images(NamedTuple):
+    """Normalised frames, (count, height, width, channels), and which streams they belong to."""
+
+    pixels: Tensor
+    lanes: Tensor | None = None
+    """None where every stream of the batch has one."""
+
+
+@dataclass
+class State:
+    """All that a batch of streams remembers. Dictionaries are keyed by level, from 0."""
+
+    z: list[Tensor]
+    table: Tensor
+    """Keys and values of all event kinds. They change only with the weights."""
+    z3_delay: int = 0
+    """Steps by which z3's work is put off, up to 7. No result needs it sooner."""
+    step: int = 0
+    """The number of the next step."""
+    inputs: dict[int, Tensor] = field(default_factory=dict)
+    """The state of the level below, as a level saw it at the start of its cycle."""
+    messages: dict[int, Tensor] = field(default_factory=dict)
+    held: dict[int, Tensor] = field(default_factory=dict)
+    visible: dict[int, Tensor] = field(default_factory=dict)
+
+    @property
+    def takes_image(self) -> bool:
+        """Whether the next step writes a frame into z3."""
+        return self.step % CYCLE == 1 + self.z3_delay
+
+    def copy(self) -> State:
+        """An independent state. Tensors are shared, as steps replace them and never change them."""
+        return replace(
+            self, **{name: copy(value) for name, value in vars(self).items() if name != "table"}
+        )
+
+    def detach(self) -> None:
+        """Cut the gradients to the past, for truncated back-propagation."""
+        # torch's channels-last group norm crashes in backward if its input needs no gradient.
+        self.z = [z.detach().requires_grad_() for z in self.z]
+        for tensors in (self.inputs, self.messages, self.held, self.visible):
+            tensors.update({level: tensor.detach() for level, tensor in tensors.items()})
+
+
+class Memory(nn.Module):
+    """The weights of one level."""
+
+    def __init__(self, arch: Architecture, level: int) -> None:
+        super().__init__()
+        channels = arch.channels[level]
+        self.initial = parameter(1, *coarser(arch.initial_grid, level), channels)
+        self.update = operations.Update(channels, arch.blocks[level], arch.group_width)
+        self.readout = operations.readout(channels, arch.readout)
+        if level > 0:
+            self.up_write = operations.up_write(arch.channels[level - 1], channels, arch)
+            self.message = operations.Message(arch.channels[level - 1], channels, arch)
+        if level < arch.levels - 1:
+            self.down_write = FeedForward(channels, arch.ffn_ratio)
+
+    def initial_state(self, batch: int, grid: tuple[int, int]) -> Tensor:
+        z = F.interpolate(channels_first(self.initial), grid, mode="bilinear", align_corners=False)
+        return channels_last(z).repeat(batch, 1, 1, 1)
+
+
+class Backbone(nn.Module):
+    """Steps a :class:`State`. What one level sees of another dates from the step before."""
+
+    def __init__(self, arch: Architecture) -> None:
+        super().__init__()
+        self.event_write = EventWrite(arch)
+        self.image_write = operations.image_write(arch) if arch.image_channels else None
+        self.levels = [Memory(arch, level) for level in range(arch.levels)]
+        self.memories = nn.ModuleList(self.levels)
+
+    def initial_state(self, batch: int, grid: tuple[int, int], z3_delay: int = 0) -> State:
+        z = [m.initial_state(batch, coarser(grid, level)) for level, m in enumerate(self.levels)]
+        return State(z, self.event_write.table(), z3_delay)
+
+    def step(self, state: State, events: EventTokens, images: Images | None = None) -> None:
+        """Advance by one window. ``images`` are read only if ``state.takes_image``."""
+        before = list(state.z)
+        z = self.event_write(self._down_write(state, 0), state.table, events)
+        state.z[0] = self.levels[0].update(z)
+        for level in range(1, len(self.levels)):
+            memory, period = self.levels[level], PERIODS[level]
+            phase = state.step % period
+            if phase == 1:
+                state.inputs[level] = before[level - 1]
+            if phase == 1 + (state.z3_delay if level == 2 else 0):
+                z = (
+                    self._image_write(state.z[2], images)
+                    if level == 2
+                    else self._down_write(state, 1)
+                )
+                state.z[level] = memory.update(memory.up_write(z, state.inputs.pop(level)))
+                state.held[level] = memory.readout(state.z[level])
+            if phase == 0 and state.step > 0:
+                state.visible[level] = state.held.pop(level)
+            if phase == 0 and state.step > period:
+                state.messages[level - 1] = memory.message(before[level], before[level - 1])
+        state.step += 1
+
+    def readouts(self, state: State) -> list[Tensor]:
+        """The visible readouts, finest first. Three levels have them all from step 9 on."""
+        coarse = (state.visible[level] for level in range(1, len(self.levels)))
+        return [self.levels[0].readout(state.z[0]), *coarse]
+
+    def _down_write(self, state: State, level: int) -> Tensor:
+        message = state.messages.pop(level, None)
+        z = state.z[level]
+        return z if message is None else self.levels[level].down_write(z, message)
+
+    def _image_write(self, z: Tensor, images: Images | None) -> Tensor:
+        if images is None or self.image_write is None:
+            return z
+        if images.lanes is None:
+            return self.image_write(z, images.pixels)
+        written = self.image_write(z[images.lanes], images.pixels)
+        return z.index_copy(0, images.lanes, written.to(z.dtype))

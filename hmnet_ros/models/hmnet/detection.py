@@ -1,0 +1,76 @@
+"""The detection head, after YOLOX, and the meaning of its raw output."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from hmnet_ros.models.hmnet.architecture import Architecture, coarser
+from hmnet_ros.models.hmnet.layers import chain, channels_first, conv
+from hmnet_ros.models.hmnet.necks import FusedPyramid, StridedPyramid
+
+PYRAMID_LEVELS = 3
+OBJECT = 4
+"""A candidate is four box numbers, the object logit at this index, and the class logits."""
+
+
+class Towers(nn.Module):
+    """The head of one pyramid level."""
+
+    def __init__(self, arch: Architecture, classes: int) -> None:
+        super().__init__()
+        channels = arch.readout
+        self.reg_conv = self._tower(channels, arch.tower_depth)
+        self.cls_conv = self._tower(channels, arch.tower_depth) if arch.class_tower else None
+        self.cls_pred = nn.Conv2d(channels, classes, 1)
+        self.reg_pred = nn.Conv2d(channels, 4, 1)
+        self.obj_pred = nn.Conv2d(channels, 1, 1)
+        for layer in (self.cls_pred, self.obj_pred):
+            layer.bias = nn.Parameter(torch.full((layer.out_channels,), -math.log(99)))
+
+    @staticmethod
+    def _tower(channels: int, depth: int) -> nn.Sequential:
+        norms = (nn.BatchNorm2d(channels, eps=1e-3, momentum=0.03) for _ in range(depth))
+        return nn.Sequential(
+            *(chain(conv=conv(channels, channels), bn=bn, act=nn.SiLU()) for bn in norms)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        box = self.reg_conv(x)
+        kind = box if self.cls_conv is None else self.cls_conv(x)
+        parts = self.reg_pred(box), self.obj_pred(box), self.cls_pred(kind)
+        return torch.cat(parts, dim=1).flatten(2)
+
+
+class DetectionHead(nn.Module):
+    """From the visible readouts to raw candidates: (batch, candidates, 5 + classes)."""
+
+    def __init__(self, arch: Architecture, classes: int) -> None:
+        super().__init__()
+        self.neck = (StridedPyramid if arch.levels == 1 else FusedPyramid)(arch.readout)
+        self.levels = nn.ModuleList(Towers(arch, classes) for _ in range(PYRAMID_LEVELS))
+
+    def forward(self, *readouts: Tensor) -> Tensor:
+        pyramid = self.neck(*map(channels_first, readouts))
+        raw = [towers(x) for towers, x in zip(self.levels, pyramid, strict=True)]
+        return torch.cat(raw, dim=2).transpose(1, 2)
+
+
+def anchors(grid: tuple[int, int], stride: int) -> Tensor:
+    """Column, row and stride of each candidate: by level, then row-major."""
+    levels = []
+    for level in range(PYRAMID_LEVELS):
+        rows, columns = coarser(grid, level)
+        cells = torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).flip(1)
+        levels.append(torch.cat([cells, torch.full((len(cells), 1), stride << level)], dim=1))
+    return torch.cat(levels).float()
+
+
+def decode_boxes(raw: Tensor, anchors: Tensor) -> Tensor:
+    """Corners x1, y1, x2, y2 in pixels. Centres count from a cell's corner, not its middle."""
+    stride = anchors[..., 2:]
+    centre = (anchors[..., :2] + raw[..., :2]) * stride
+    half = raw[..., 2:OBJECT].exp() * stride / 2
+    return torch.cat([centre - half, centre + half], dim=-1)

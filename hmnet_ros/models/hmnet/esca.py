@@ -1,0 +1,133 @@
+"""Event sparse cross-attention (ESCA): how one step's events are written into z1."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from hmnet_ros.events import Events
+from hmnet_ros.models.hmnet.architecture import Architecture
+from hmnet_ros.models.hmnet.layers import FeedForward, chain, linear
+
+TIME_BINS = 100
+
+
+class EventTokens(NamedTuple):
+    """One step's events for a whole batch, reduced to what the network can tell apart."""
+
+    cell: Tensor
+    """Index into the flattened (batch, rows, columns) of z1."""
+    kind: Tensor
+    """Index into the flattened (time bin, row in cell, column in cell, polarity)."""
+    counts: tuple[int, ...]
+    """Number of events in each stream of the batch."""
+
+
+def tokenise(
+    events: Events, start_ns: int, duration_ns: int, stride: int, columns: int
+) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """The cell and the kind of each event in one window. Late events take its first time bin."""
+    time_bin = (np.maximum(events.t_ns - start_ns, 0) * TIME_BINS // duration_ns).astype(np.int32)
+    x, y = events.x.astype(np.int32), events.y.astype(np.int32)
+    row, column = y // stride, x // stride
+    within_cell = (y - row * stride) * stride + x - column * stride
+    return row * columns + column, (time_bin * stride**2 + within_cell) * 2 + events.p
+
+
+def batch_tokens(
+    streams: Sequence[tuple[NDArray[np.int32], NDArray[np.int32]]],
+    cells: int,
+    device: torch.device,
+) -> EventTokens:
+    """Join the tokens of streams whose z1 has ``cells`` cells each."""
+    cell = np.concatenate([cell + lane * cells for lane, (cell, _) in enumerate(streams)])
+    kind = np.concatenate([kind for _, kind in streams])
+    counts = tuple(len(cell) for cell, _ in streams)
+    return EventTokens(torch.from_numpy(cell).to(device), torch.from_numpy(kind).to(device), counts)
+
+
+class EventTable(nn.Module):
+    """The keys and values of every kind of event: (kinds, 2 * channels), keys first."""
+
+    def __init__(self, arch: Architecture) -> None:
+        super().__init__()
+        self.stride = arch.stride
+        self.xy, self.time, self.pol = (self._embedding(n, arch.embedding) for n in (2, 1, 1))
+        self.norm = nn.LayerNorm(3 * arch.embedding)
+        self.kv = linear(3 * arch.embedding, 2 * arch.channels[0])
+
+    @staticmethod
+    def _embedding(inputs: int, width: int) -> nn.Sequential:
+        return chain(
+            fc1=nn.Linear(inputs, width),
+            norm=nn.LayerNorm(width),
+            act=nn.ReLU(),
+            fc2=linear(width, width),
+        )
+
+    def forward(self) -> Tensor:
+        like = self.kv.weight
+        offsets = torch.arange(self.stride).to(like) - self.stride // 2
+        position = self.xy(torch.stack(torch.meshgrid(offsets, offsets, indexing="xy"), dim=-1))
+        time = self.time((torch.arange(TIME_BINS).to(like)[:, None] - TIME_BINS // 2) / TIME_BINS)
+        polarity = self.pol(like.new_tensor([[-1.0], [1.0]]))
+        parts = torch.broadcast_tensors(position[:, :, None], time[:, None, None, None], polarity)
+        return self.kv(self.norm(torch.cat(parts, dim=-1))).flatten(0, -2)
+
+
+class GatedAttention(nn.Module):
+    """Each cell attends to its own events and to the event gate, which has no value."""
+
+    def __init__(self, heads: int) -> None:
+        super().__init__()
+        self.gate = nn.Parameter(torch.ones(heads))
+
+    def forward(self, queries: Tensor, table: Tensor, events: EventTokens) -> Tensor:
+        heads, cell = len(self.gate), events.cell.long()
+        q = queries.flatten(0, -2).unflatten(1, (heads, -1)).to(self.gate.dtype)
+        k, v = table[events.kind].unflatten(1, (2, heads, -1)).to(q.dtype).unbind(1)
+        scores = (q[cell] * k).sum(-1) / q.shape[-1] ** 0.5  # (events, heads)
+        gate = self.gate.expand(len(q), heads)
+        peak = gate.scatter_reduce(0, cell[:, None].expand_as(scores), scores, "amax").detach()
+        weights = (scores - peak[cell]).exp()
+        total = (gate - peak).exp().index_add(0, cell, weights)
+        written = torch.zeros_like(q).index_add(0, cell, weights[..., None] * v)
+        return (written / total[..., None]).reshape(queries.shape)
+
+
+class Merge(nn.Module):
+    """Adds what the cells read from their events to the memory."""
+
+    def __init__(self, channels: int, ffn_ratio: int) -> None:
+        super().__init__()
+        self.proj = linear(channels, channels)
+        self.ffn = FeedForward(channels, ffn_ratio)
+
+    def forward(self, z: Tensor, attended: Tensor) -> Tensor:
+        return self.ffn(z, self.proj(attended))
+
+
+class EventWrite(nn.Module):
+    """ESCA. A stream without any event in a step keeps its z1 untouched."""
+
+    def __init__(self, arch: Architecture) -> None:
+        super().__init__()
+        channels = arch.channels[0]
+        self.table = EventTable(arch)
+        self.query = chain(norm=nn.LayerNorm(channels), linear=linear(channels, channels))
+        self.attention = GatedAttention(channels // arch.event_head_width)
+        self.merge = Merge(channels, arch.ffn_ratio)
+
+    def forward(self, z: Tensor, table: Tensor, events: EventTokens) -> Tensor:
+        if not any(events.counts):
+            return z
+        written = self.merge(z, self.attention(self.query(z), table, events))
+        if all(events.counts):
+            return written
+        active = torch.tensor(events.counts, device=z.device) > 0
+        return torch.where(active[:, None, None, None], written, z)

@@ -1,0 +1,63 @@
+"""A whole HMNet, with the facts that belong to its weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from hmnet_ros.models.hmnet.architecture import Architecture
+from hmnet_ros.models.hmnet.backbone import Backbone, State
+from hmnet_ros.models.hmnet.detection import DetectionHead
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """What it takes, besides the weights, to build a model and to use it rightly."""
+
+    architecture: Architecture
+    classes: tuple[str, ...]
+    sensor: tuple[int, int]
+    """Width and height that it was trained for."""
+    trained_on: str
+    task: str = "detection"
+    score_threshold: float = 0.3
+    nms_iou: float = 0.65
+    image_mean: tuple[float, ...] = (96.0,)
+    image_std: tuple[float, ...] = (64.0,)
+
+    @property
+    def uses_frames(self) -> bool:
+        return self.architecture.image_channels > 0
+
+    def prepare_frame(self, pixels: NDArray[np.uint8], width: int, height: int) -> Tensor:
+        """A grey or RGB frame of any size as the encoder wants it: (height, width, channels)."""
+        channels = self.architecture.image_channels
+        image: NDArray[np.generic] = pixels
+        if image.shape[:2] != (height, width):
+            image = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
+        if (image.ndim == 3) != (channels == 3):
+            code = cv2.COLOR_GRAY2RGB if channels == 3 else cv2.COLOR_RGB2GRAY
+            image = cv2.cvtColor(image.astype(np.uint8), code)
+        mean, std = np.array([self.image_mean, self.image_std], np.float32)
+        return torch.from_numpy(
+            (image.astype(np.float32).reshape(height, width, channels) - mean) / std
+        )
+
+
+class HMNet(nn.Module):
+    """The memories, which must take every step, and a head, which may run after any of them."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__()
+        self.spec = spec
+        self.backbone = Backbone(spec.architecture)
+        self.head: nn.Module = DetectionHead(spec.architecture, len(spec.classes))
+
+    def forward(self, state: State) -> Tensor:
+        """The head's raw output for the step that ``state`` took last."""
+        return self.head(*self.backbone.readouts(state))

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+import torch
+from support import random_events
+
+from hmnet_ros.events import STEP_NS
+from hmnet_ros.inference.tuning import compile_attention
+from hmnet_ros.models.hmnet import VARIANTS, HMNet, Images, ModelSpec, batch_tokens, tokenise
+
+GRID = (6, 8)
+PIXELS = torch.randn(2, 48, 64, 1, generator=torch.Generator().manual_seed(0))
+
+
+def nano():
+    torch.manual_seed(0)
+    return HMNet(ModelSpec(VARIANTS["nano"], ("a", "b"), (64, 48), "nothing")).eval()
+
+
+def outputs(model, lanes, z3_delay=0, steps=20):
+    """Lane 0 has frames. Lane 1 has none, and no events in every fourth step."""
+    state, raws = model.backbone.initial_state(len(lanes), GRID, z3_delay), []
+    for step in range(steps):
+        windows = [
+            random_events(0, 5, seed=2 * step + lane)[: 0 if lane and step % 4 == 0 else None]
+            for lane in lanes
+        ]
+        tokens = batch_tokens([tokenise(w, 0, STEP_NS, 8, GRID[1]) for w in windows], 48, "cpu")
+        images = Images(PIXELS[:1], torch.tensor([lanes.index(0)])) if 0 in lanes else None
+        model.backbone.step(state, tokens, images)
+        if step >= 9:
+            raws.append(model(state))
+    return torch.stack(raws, 1)
+
+
+@torch.no_grad()
+def test_a_batch_equals_its_streams_run_alone():
+    model = nano()
+    alone = torch.cat([outputs(model, [1]), outputs(model, [0])])
+    torch.testing.assert_close(outputs(model, [1, 0]), alone, atol=1e-4, rtol=0)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("delay", [4, 7])
+def test_putting_off_z3_changes_no_output(delay):
+    model = nano()
+    assert torch.equal(outputs(model, [0], delay, 30), outputs(model, [0], 0, 30))
+
+
+def test_every_weight_gets_a_gradient_and_the_compiled_attention_gives_the_same():
+    plain, compiled = nano(), nano()
+    compile_attention(compiled)
+    for model in (plain, compiled):
+        outputs(model, [0, 1], steps=22).square().mean().backward()
+    for (name, a), b in zip(plain.named_parameters(), compiled.parameters(), strict=True):
+        assert a.grad.any(), name
+        torch.testing.assert_close(b.grad, a.grad, atol=1e-5, rtol=1e-2, msg=name)
+
+
+def test_a_widened_window_stretches_the_time_bins():
+    events = random_events(0, 10)
+    _, kind = tokenise(events, 0, 2 * STEP_NS, 8, 8)
+    assert np.array_equal(kind // 128, events.t_ns // 100_000)
