@@ -1,0 +1,79 @@
+"""Saves a generated drive as a ROS 2 bag, with its labels beside the bag's own files."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from hmnet_ros.events import SECOND, Events, Frame
+from hmnet_ros.files import written_whole
+from hmnet_ros.recordings.bags import write_bag
+from hmnet_ros.recordings.recording import DRIVER_TOPICS, as_deliveries
+from hmnet_ros.simulation.drive import Drive, Moment
+from hmnet_ros.simulation.scene import CLASSES, SURFACES
+
+FORMAT_VERSION = 1
+_START_NS = 1_700_000_000 * SECOND
+"""To ROS, a stamp of zero means no time at all."""
+
+
+def export_drive(drive: Drive, folder: Path) -> None:
+    """Write the bag, ``labels.json``, and each frame's masks and depth in ``truth/``."""
+    camera = drive.scene.camera
+    labels: list[dict[str, object]] = []
+
+    def items(partial: Path) -> Iterator[Events | Frame]:
+        (partial / "truth").mkdir()
+        for moment in drive.moments():
+            yield replace(moment.events, t_ns=moment.events.t_ns + _START_NS)
+            if moment.frame is not None:
+                yield Frame(moment.t_ns + _START_NS, moment.frame.pixels)
+                view, name = moment.view, f"truth/{len(labels):06d}.npz"
+                np.savez_compressed(
+                    partial / name, tracks=view.tracks, surfaces=view.surfaces, depth_m=view.depth_m
+                )
+                labels.append(
+                    {
+                        "t_ns": moment.t_ns + _START_NS,
+                        "truth": name,
+                        "objects": _objects(drive, moment),
+                    }
+                )
+
+    with written_whole(folder) as partial:
+        write_bag(
+            partial, DRIVER_TOPICS, as_deliveries(items(partial), camera.width, camera.height)
+        )
+        focal, cx, cy = camera.intrinsics
+        about = {
+            "format": FORMAT_VERSION,
+            "camera": {
+                "width": camera.width,
+                "height": camera.height,
+                "focal": focal,
+                "cx": cx,
+                "cy": cy,
+            },
+            "classes": CLASSES,
+            "surfaces": SURFACES,
+            "frames": labels,
+        }
+        (partial / "labels.json").write_text(json.dumps(about))
+
+
+def _objects(drive: Drive, moment: Moment) -> list[dict[str, object]]:
+    view, camera = moment.view, drive.scene.camera
+    boxes = np.clip(view.boxes, 0, [camera.width, camera.height] * 2).round(2).tolist()
+    return [
+        {
+            "track": i + 1,
+            "class_id": int(drive.scene.class_ids[i]),
+            "box": boxes[i],
+            "visible": round(float(view.visible[i]), 3),
+        }
+        for i in np.flatnonzero(view.visible).tolist()
+    ]

@@ -1,0 +1,62 @@
+"""The ways in which a camera is mounted. The road runs along z, through the origin."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from hmnet_ros.simulation.camera import Camera
+from hmnet_ros.simulation.chance import Chance
+
+RIGS = {"drive": 0.38, "walk": 0.13, "street": 0.1, "elevated": 0.2, "drone": 0.07, "indoor": 0.12}
+"""Each rig, and its share of the scenes when none is asked for."""
+
+
+def mount(rig: str, chance: Chance, width: int, height: int, kerb: float) -> Camera:
+    """A camera on one of ``RIGS``, by a road that reaches ``kerb`` metres to either side."""
+    focal = width * chance.spread(0.6, 1.4)
+    yaw, pitch, roll = chance.around(math.pi), chance.gauss(0.02, 0.06), chance.gauss(0, 0.03)
+    position = [chance.around(kerb + 1), chance.uniform(0.7, 2.0), 0.0]
+    velocity, turn_rate = [0.0, 0.0, 0.0], 0.0
+    if rig == "drive":
+        yaw = chance.gauss(0, 0.12 if chance.happens(0.85) else 0.8)
+        position[:2] = chance.around(kerb - 1.5), chance.uniform(1.1, 2.1)
+        velocity[2], turn_rate = chance.uniform(2, 14), chance.spread(0.015, 0.2)
+    elif rig == "walk" or (rig == "indoor" and chance.happens(0.8)):
+        speed, heading = (
+            chance.uniform(0, 1.4 if rig == "walk" else 0.4),
+            yaw + chance.gauss(0, 0.8),
+        )
+        velocity = [speed * math.sin(heading), 0.0, speed * math.cos(heading)]
+        turn_rate, roll = chance.spread(0.04, 0.7), roll * 2
+    elif rig in ("elevated", "drone"):
+        distance, pitch = focal / chance.spread(5, 24), chance.spread(0.12, 0.8)
+        reach = distance * math.cos(pitch)
+        position = [-reach * math.sin(yaw), distance * math.sin(pitch), -reach * math.cos(yaw)]
+        pitch, roll = pitch - chance.uniform(-0.05, 0.25), roll * 2
+        if rig == "drone":
+            velocity, turn_rate = (
+                [chance.around(3), chance.around(0.5), chance.around(3)],
+                chance.spread(0.02, 0.3),
+            )
+
+    def waves(draw: tuple[float, float]) -> list[float]:
+        return [chance.uniform(*draw) for _ in range(3)]
+
+    frequency = np.array([waves((0.6, 2)), waves((5, 16))])  # a slow turn, and a quick bounce
+    rate = (
+        turn_rate
+        * np.array([[1, 0.3, 0.2], [0.4, 0.7, 0.4]])
+        * [waves((0.3, 1.3)), waves((0.3, 1.3))]
+    )
+    shake = np.array([rate / frequency, frequency, [waves((0, math.tau)), waves((0, math.tau))]])
+    return Camera(
+        width,
+        height,
+        focal,
+        np.array(position),
+        np.array([yaw, pitch, roll]),
+        np.array(velocity),
+        shake,
+    )

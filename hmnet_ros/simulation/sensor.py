@@ -1,0 +1,193 @@
+"""A DAVIS-like sensor: from brightness to events and frames, with the flaws of the real one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from hmnet_ros.events import MS, SECOND, Events
+from hmnet_ros.jit import kernel
+from hmnet_ros.simulation.chance import Chance
+
+Brightness = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """How the pixels answer to light."""
+
+    threshold: float = 0.25
+    """The change of log brightness that makes an ON event."""
+    off_ratio: float = 1.0
+    """The OFF threshold over the ON threshold."""
+    spread: float = 0.1
+    """Standard deviation of the thresholds between pixels, as a share of them."""
+    refractory_ns: int = MS
+    lag_ns: int = MS
+    """Time constant of the photoreceptor at mid-grey. It is slower in the dark."""
+    dark_level: float = 0.02
+    """Dark current, as a brightness. It hides contrast in deep shade."""
+    blur: float = 0.5
+    """Standard deviation of the lens's blur, in pixels."""
+
+    @staticmethod
+    def draw(chance: Chance) -> Pixels:
+        return Pixels(
+            threshold=chance.spread(0.14, 0.5),
+            off_ratio=chance.spread(0.7, 1.4),
+            spread=chance.uniform(0.04, 0.25),
+            refractory_ns=int(chance.spread(0.1, 6) * MS),
+            lag_ns=int(chance.spread(0.3, 8) * MS),
+            dark_level=chance.spread(0.004, 0.06),
+            blur=chance.uniform(0.3, 0.85),
+        )
+
+    def focus(self, brightness: Brightness) -> Brightness:
+        return np.asarray(cv2.GaussianBlur(brightness, (5, 5), self.blur), np.float32)
+
+
+@kernel
+def _fire(
+    before: NDArray[Any],
+    after: NDArray[Any],
+    reference: NDArray[Any],
+    thresholds: NDArray[Any],
+    ready_ns: NDArray[Any],
+    span_ns: tuple[int, int],
+    refractory_ns: int,
+) -> NDArray[np.int64]:
+    """Cross thresholds along a straight line in log brightness. Rows: time, x, y, polarity."""
+    start_ns, duration_ns = span_ns[0], span_ns[1] - span_ns[0]
+    most = 0
+    for y in range(len(after)):
+        for x in range(after.shape[1]):
+            most += int(
+                abs(after[y, x] - reference[y, x]) / min(thresholds[0, y, x], thresholds[1, y, x])
+                + 0.001
+            )
+    fired, count = np.empty((4, most), np.int64), 0
+    for y in range(len(after)):
+        for x in range(after.shape[1]):
+            first, change = before[y, x], after[y, x] - before[y, x]
+            polarity = int(change > 0)
+            step = thresholds[1, y, x] if polarity else -thresholds[0, y, x]
+            while (after[y, x] - reference[y, x]) / step >= 1 and change != 0 and count < most:
+                share = min(max((reference[y, x] + step - first) / change, 0.0), 0.9999)
+                t_ns = max(start_ns + int(share * duration_ns), ready_ns[y, x])
+                if t_ns >= span_ns[1]:
+                    break
+                fired[0, count], fired[1, count], fired[2, count], fired[3, count] = (
+                    t_ns,
+                    x,
+                    y,
+                    polarity,
+                )
+                count += 1
+                ready_ns[y, x] = t_ns + refractory_ns
+                # What changed while the pixel was blind is lost.
+                reached = first + change * (t_ns - start_ns) / duration_ns
+                crossed = reference[y, x] + step
+                reference[y, x] = max(reached, crossed) if polarity else min(reached, crossed)
+    return fired[:, :count]
+
+
+class EventSimulator:
+    """Turns a sequence of brightness images, the first at time zero, into noiseless events."""
+
+    def __init__(self, first: Brightness, pixels: Pixels, rng: np.random.Generator) -> None:
+        self._pixels, self._t_ns = pixels, 0
+        self._level = np.log(first + np.float32(pixels.dark_level))
+        mismatch = np.exp(pixels.spread * rng.standard_normal((2, *first.shape), np.float32))
+        self._thresholds = (
+            mismatch
+            * np.array([pixels.off_ratio, 1], np.float32)[:, None, None]
+            * np.float32(pixels.threshold)
+        )
+        # A sensor that has been running has each pixel somewhere between its thresholds.
+        head_start = rng.uniform(-0.9, 0.9, first.shape).astype(np.float32)
+        self._reference = self._level + head_start * self._thresholds.min(0)
+        self._ready_ns = np.zeros(first.shape, np.int64)
+
+    def advance(self, brightness: Brightness, t_ns: int) -> Events:
+        """The events from the last image's time up to ``t_ns``, in order, on whole microseconds."""
+        pixels = self._pixels
+        speed = (brightness + np.float32(0.03)) * np.float32(
+            4 * (t_ns - self._t_ns) / pixels.lag_ns
+        )
+        target = np.log(brightness + np.float32(pixels.dark_level))
+        level = target + (self._level - target) / (1 + speed)
+        t, x, y, p = _fire(
+            self._level,
+            level,
+            self._reference,
+            self._thresholds,
+            self._ready_ns,
+            (self._t_ns, t_ns),
+            pixels.refractory_ns,
+        )
+        self._level, self._t_ns = level, t_ns
+        return in_time_order(
+            Events(t // 1000 * 1000, x.astype(np.uint16), y.astype(np.uint16), p.astype(np.uint8))
+        )
+
+
+def in_time_order(events: Events) -> Events:
+    offsets_us = (events.t_ns - events.t_ns.min(initial=np.iinfo(np.int64).max)) // 1000
+    narrow = offsets_us.astype(np.min_scalar_type(offsets_us.max(initial=0)))  # allows a radix sort
+    return events[np.argsort(narrow, kind="stable")]
+
+
+class Noise:
+    """Events that no motion caused: background activity, hot pixels and flickering lights.
+
+    The ranges span real DAVIS346 recordings: 0.003 events/s a pixel in daylight, several in a dim
+    room, and hot pixels from tens to thousands of events a second.
+    """
+
+    def __init__(self, chance: Chance, width: int, height: int) -> None:
+        self._rng = rng = np.random.default_rng(chance.child_seed())
+        self._width, self._on_share = width, chance.uniform(0.35, 0.9)
+        background = chance.spread(0.002, 0.3) if chance.happens(0.6) else chance.spread(0.3, 4)
+        rates = background * rng.standard_exponential((height, width), np.float32)
+        hot = rng.integers(rates.size, size=int(chance.spread(0.5, 40) * rates.size / 90_000))
+        rates.flat[hot] = np.exp(rng.uniform(np.log(10), np.log(3000), len(hot)))
+        for _ in range(chance.choice([0] * 12 + [1, 2, 3])):
+            w, h = (int(chance.spread(4, 90)) for _ in range(2))
+            x, y = chance.randrange(width), chance.randrange(height)
+            rates[y : y + h, x : x + w] += chance.spread(10, 300) * min(1, 600 / (w * h))
+        self._cumulative = np.cumsum(rates, dtype=np.float64)
+
+    def between(self, start_ns: int, end_ns: int) -> Events:
+        """Noise events in time order."""
+        rng, total = self._rng, self._cumulative[-1]
+        count = rng.poisson(total * (end_ns - start_ns) / SECOND)
+        pixel = rng.permutation(
+            np.searchsorted(self._cumulative, np.sort(rng.random(count)) * total)
+        )
+        y, x = np.divmod(pixel, self._width)
+        t_ns = np.sort(rng.integers(start_ns // 1000, end_ns // 1000, count)) * 1000
+        return Events(
+            t_ns,
+            x.astype(np.uint16),
+            y.astype(np.uint16),
+            (rng.random(count) < self._on_share).astype(np.uint8),
+        )
+
+
+class Exposure:
+    """Turns brightness into 8-bit frames, with a gain fixed by the first image."""
+
+    def __init__(self, chance: Chance, first: Brightness) -> None:
+        self._rng = np.random.default_rng(chance.child_seed())
+        self._gamma = chance.uniform(0.55, 1.1)
+        self._gain = chance.uniform(0.16, 0.6) ** (1 / self._gamma) / max(float(first.mean()), 1e-3)
+        self._black, self._grain = chance.uniform(0, 12), chance.spread(0.5, 5)
+
+    def develop(self, brightness: Brightness) -> NDArray[np.uint8]:
+        grain = self._grain * self._rng.standard_normal(brightness.shape, np.float32)
+        values = 255 * (brightness * self._gain) ** self._gamma + self._black + grain
+        return np.asarray(np.clip(values, 0, 255), np.uint8)

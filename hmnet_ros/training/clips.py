@@ -1,0 +1,141 @@
+"""Short generated clips, and the varied training streams that are played from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hmnet_ros.events import STEP_NS, Events
+from hmnet_ros.models.hmnet import CYCLE, ModelSpec, tokenise
+from hmnet_ros.simulation.chance import Chance
+from hmnet_ros.simulation.filming import film
+from hmnet_ros.simulation.scene import Scene
+from hmnet_ros.simulation.sensor import Exposure, Noise
+from hmnet_ros.training.labels import Labels, label_objects
+
+CLIP_STEPS = 56
+_STEPS_A_SHOT = 2
+_SHARE_WITHOUT_FRAMES = 0.4
+_LEAST_EVENTS = 25
+"""Without frames, an object that made fewer events than this lately cannot be found."""
+_LATELY_STEPS = 18
+
+Tokens = tuple[NDArray[np.int32], NDArray[np.int32]]
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Noiseless events, with brightness and labels at each shot."""
+
+    events: Events
+    brightness: NDArray[np.float16]
+    boxes: NDArray[np.float64]
+    visible: NDArray[np.float64]
+    class_ids: NDArray[np.int64]
+
+    @staticmethod
+    def of(scene: Scene, chance: Chance) -> Clip:
+        shots = list(
+            islice(film(scene, chance, _STEPS_A_SHOT * STEP_NS), CLIP_STEPS // _STEPS_A_SHOT + 1)
+        )
+        return Clip(
+            Events.join([shot.events for shot in shots]),
+            np.array([shot.brightness for shot in shots], np.float16),
+            np.array([shot.view.boxes for shot in shots]),
+            np.array([shot.view.visible for shot in shots]),
+            scene.class_ids,
+        )
+
+    @property
+    def sensor(self) -> tuple[int, int]:
+        return self.brightness.shape[2], self.brightness.shape[1]
+
+    def mirrored(self) -> Clip:
+        width = self.sensor[0]
+        return replace(
+            self,
+            events=replace(self.events, x=width - 1 - self.events.x),
+            brightness=self.brightness[..., ::-1],
+            boxes=self.boxes[..., [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0, width, 0),
+        )
+
+    def backwards(self) -> Clip:
+        e = self.events[::-1]
+        events = replace(e, t_ns=CLIP_STEPS * STEP_NS - 1 - e.t_ns, p=1 - e.p)
+        return Clip(
+            events, self.brightness[::-1], self.boxes[::-1], self.visible[::-1], self.class_ids
+        )
+
+
+class Step(NamedTuple):
+    tokens: Tokens
+    image: Tensor | None
+
+
+class Stream:
+    """A clip played forwards and backwards in turn, with fresh noise, and frames or none."""
+
+    def __init__(self, clip: Clip, spec: ModelSpec, chance: Chance) -> None:
+        self._spec, self._chance, self.sensor = spec, chance, clip.sensor
+        clip = clip.mirrored() if chance.happens(0.5) else clip
+        # Thinning stands for a less sensitive sensor, and bounds the cost of the busiest scenes.
+        most = CLIP_STEPS * np.prod(self.sensor) * chance.spread(0.03, 0.2)
+        share = min(most / max(len(clip.events), 1), chance.choice([1, 1, chance.uniform(0.4, 1)]))
+        if share < 1:
+            kept = (
+                np.random.default_rng(chance.child_seed()).random(len(clip.events), np.float32)
+                < share
+            )
+            clip = replace(clip, events=clip.events[np.flatnonzero(kept)])
+        self._clip, self._step = clip, 0
+        self._noise = Noise(chance, *self.sensor)
+        self._exposure = Exposure(chance, clip.brightness[0].astype(np.float32))
+        self._has_frames = spec.uses_frames and not chance.happens(_SHARE_WITHOUT_FRAMES)
+        self._windows = self._cut()
+
+    def _cut(self) -> list[Events]:
+        noise = self._noise.between(0, CLIP_STEPS * STEP_NS)
+        edges = np.arange(CLIP_STEPS + 1) * STEP_NS
+        self._edges = np.searchsorted(self._clip.events.t_ns, edges)
+        spans = zip(
+            pairwise(self._edges), pairwise(np.searchsorted(noise.t_ns, edges)), strict=True
+        )
+        return [Events.join([self._clip.events[a:b], noise[c:d]]) for (a, b), (c, d) in spans]
+
+    def advance(self) -> Step:
+        """The next step's input."""
+        if self._step and self._step % CLIP_STEPS == 0:
+            self._clip = self._clip.backwards()
+            self._windows = self._cut()
+        step, arch = self._step % CLIP_STEPS, self._spec.architecture
+        tokens = tokenise(
+            self._windows[step], step * STEP_NS, STEP_NS, arch.stride, arch.grid(*self.sensor)[1]
+        )
+        image = None
+        if self._has_frames and self._step % CYCLE == 1 and self._chance.happens(0.93):
+            shot = max(0, (step + 1) // _STEPS_A_SHOT - self._chance.randint(0, 3))
+            pixels = self._exposure.develop(self._clip.brightness[shot].astype(np.float32))
+            image = self._spec.prepare_frame(pixels, *self.sensor)
+        self._step += 1
+        return Step(tokens, image)
+
+    def labels(self) -> Labels:
+        """The objects at the end of the last step."""
+        clip, end = self._clip, (self._step - 1) % CLIP_STEPS + 1
+        shots = [end // _STEPS_A_SHOT, -(-end // _STEPS_A_SHOT)]
+        boxes, visible = clip.boxes[shots].mean(0), clip.visible[shots].min(0)
+        labels = label_objects(
+            boxes, clip.class_ids, visible, self.sensor, least_diagonal=16, least_side=5
+        )
+        if not self._has_frames:
+            start = max(0, end - _LATELY_STEPS)
+            lately = clip.events[self._edges[start] : self._edges[end]]
+            for i, (x1, y1, x2, y2) in enumerate(labels.boxes.astype(int).tolist()):
+                inside = (lately.x >= x1) & (lately.x <= x2) & (lately.y >= y1) & (lately.y <= y2)
+                labels.ignored[i] |= np.count_nonzero(inside) < _LEAST_EVENTS
+        return labels

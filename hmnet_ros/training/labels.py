@@ -1,0 +1,34 @@
+"""The boxes of one instant."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+LEAST_VISIBLE = 0.5
+"""An object that shows less of itself than this counts neither for nor against a detector."""
+
+
+class Labels(NamedTuple):
+    boxes: NDArray[np.float64]
+    class_ids: NDArray[np.int64]
+    ignored: NDArray[np.bool_]
+    """Objects that may be found or missed without consequence."""
+
+
+def label_objects(
+    boxes: NDArray[np.float64],
+    class_ids: NDArray[np.int64],
+    visible: NDArray[np.float64],
+    sensor: tuple[int, int],
+    least_diagonal: float,
+    least_side: float,
+) -> Labels:
+    """Clip boxes to the sensor, drop the unseen, and ignore the small and the hidden."""
+    seen = visible > 0
+    boxes = np.clip(boxes[seen], 0, sensor * 2)
+    sides = boxes[:, 2:] - boxes[:, :2]
+    small = (np.hypot(*sides.T) < least_diagonal) | (sides.min(1) < least_side)
+    return Labels(boxes, class_ids[seen], small | (visible[seen] < LEAST_VISIBLE))

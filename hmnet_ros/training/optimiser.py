@@ -1,0 +1,65 @@
+"""Muon for the weight matrices and AdamW for the rest, behind one interface."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_WEIGHT_DECAY = 0.03
+_GRADIENT_LIMIT = 5.0
+
+
+def _as_matrix(weight: Tensor) -> Tensor:
+    return weight.movedim(1, -1).flatten(1)
+
+
+class Optimiser:
+    """Puts the model's kernels in channels-last order, in which Muon can see them as matrices."""
+
+    def __init__(self, model: nn.Module) -> None:
+        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._parameters = list(model.parameters())
+        layers = (m for m in model.modules() if isinstance(m, nn.Linear | nn.Conv2d))
+        self._matrices = {
+            m.weight: _as_matrix(m.weight.detach()) for m in layers if min(m.weight.shape[:2]) >= 8
+        }
+        rest = [p for p in self._parameters if p not in self._matrices]
+        self._optimisers = (
+            torch.optim.Muon(
+                self._matrices.values(),
+                weight_decay=_WEIGHT_DECAY,
+                momentum=0.92,
+                adjust_lr_fn="match_rms_adamw",
+            ),
+            torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=0.0, fused=True),
+        )
+
+    def step(self, learning_rate: float) -> None:
+        """Apply the gradients, averaged over all processes of a ``torchrun``, and clear them."""
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
+        flat = torch.cat([gradient.reshape(-1) for gradient in gradients])
+        if torch.distributed.is_initialized():
+            torch.distributed.all_reduce(flat)
+            flat /= torch.distributed.get_world_size()
+        norm = flat.norm()
+        if norm.isfinite():
+            flat *= (_GRADIENT_LIMIT / norm).clamp(max=1)
+            parts = flat.split([p.numel() for p in self._parameters])
+            for parameter, gradient, part in zip(self._parameters, gradients, parts, strict=True):
+                parameter.grad = gradient.copy_(part.view(parameter.shape))
+                if parameter in self._matrices:
+                    self._matrices[parameter].grad = _as_matrix(gradient)
+            for optimiser in self._optimisers:
+                optimiser.param_groups[0]["lr"] = learning_rate
+                optimiser.step()
+        for parameter in self._parameters:
+            parameter.grad = None
+
+    def state_dict(self) -> list[dict[str, Any]]:
+        return [optimiser.state_dict() for optimiser in self._optimisers]
+
+    def load_state_dict(self, states: list[dict[str, Any]]) -> None:
+        for optimiser, state in zip(self._optimisers, states, strict=True):
+            optimiser.load_state_dict(state)

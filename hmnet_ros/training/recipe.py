@@ -1,0 +1,36 @@
+"""What decides a training run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from hmnet_ros.models.hmnet import VARIANTS
+from hmnet_ros.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class Recipe(Settings):
+    """The defaults are those of the bundled detector."""
+
+    variant: str = setting("nano", "The architecture.", choices=tuple(VARIANTS))
+    start_from: str = setting("", "A model whose weights and architecture to start from.")
+    imagery: str = setting("", "A folder of photographs for textures and cut-outs.")
+    iterations: int = setting(9000, "Optimiser steps.", limits=(1, 1e8))
+    batch: int = setting(16, "Streams in a batch, for each process.", limits=(2, 4096))
+    learning_rate: float = setting(6e-3, "The highest learning rate.", limits=(1e-7, 1))
+    replays: float = setting(2.5, "How often a scene is used, on average.", limits=(1, 1e6))
+    full_size_share: float = setting(
+        0.08,
+        "The last share of the run, which sees whole sensors instead of windows.",
+        limits=(0, 1),
+    )
+    precision: str = setting(
+        "float32", "bfloat16 is faster where the processor has it.", choices=("float32", "bfloat16")
+    )
+    seed: int = setting(0, "Decides the first weights and all data.", limits=(0, 1e6))
+
+    def learning_rate_at(self, iteration: int) -> float:
+        """A short rise, a plateau, and a straight fall to zero over the last 70%."""
+        rise = (iteration + 1) / min(100, self.iterations / 10)
+        fall = (1 - iteration / self.iterations) / 0.7
+        return self.learning_rate * min(rise, 1, fall)

@@ -1,0 +1,198 @@
+"""Trains a detector on generated scenes, by truncated back-propagation through time."""
+
+from __future__ import annotations
+
+import json
+import pickle
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from functools import lru_cache
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from hmnet_ros.errors import ModelError, SettingError
+from hmnet_ros.files import refuse_existing, written_whole
+from hmnet_ros.inference.devices import choose_device
+from hmnet_ros.inference.tuning import compile_attention
+from hmnet_ros.models.hmnet import CYCLE, VARIANTS, HMNet, Images, ModelSpec, State, batch_tokens
+from hmnet_ros.models.hmnet.detection import anchors
+from hmnet_ros.models.weights import save_weights
+from hmnet_ros.models.zoo import load_model
+from hmnet_ros.simulation.chance import Chance
+from hmnet_ros.simulation.filming import DAVIS346
+from hmnet_ros.simulation.generator import SceneGenerator
+from hmnet_ros.simulation.scene import CLASSES
+from hmnet_ros.simulation.textures import Textures
+from hmnet_ros.training.clips import Clip, Stream
+from hmnet_ros.training.detection_loss import detection_loss
+from hmnet_ros.training.optimiser import Optimiser
+from hmnet_ros.training.recipe import Recipe
+
+CHECKPOINT_VERSION = 1
+_WINDOW = (224, 112)
+_SEGMENT_STEPS = 2 * CYCLE
+_BATCHES_A_ROUND = 3
+"""Batches that take turns, so that consecutive optimiser steps see different scenes."""
+_SEGMENTS_A_ROUND = (2, 3, 3, 3, 3, 3, 6)
+_SCENES_IN_USE = 200
+_NMS_IOU = 0.45
+"""Below the paper's 0.65, as a briefly trained model scatters its boxes more."""
+
+
+class Trainer:
+    """One run, kept in a folder. It goes on from the folder's checkpoint where there is one.
+
+    A run is a series of rounds, each of which starts fresh streams and follows them for some
+    segments. All data derive from the iteration number, so a resumed run equals an unbroken one.
+    """
+
+    def __init__(self, recipe: Recipe, folder: Path, device: str = "auto") -> None:
+        self.recipe, self.iteration = recipe, 0
+        self.weights_path = folder / "model.safetensors"
+        self._checkpoint, self._log = folder / "checkpoint.pt", folder / "log.jsonl"
+        self._rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else 0
+        self._device = choose_device(device)
+        torch.manual_seed(recipe.seed)
+        self.model = _first_model(recipe).to(self._device).train()
+        if self._device.type == "cpu":
+            compile_attention(self.model)
+        self._optimiser = Optimiser(self.model)
+        if self._checkpoint.exists():
+            self._resume()
+        else:
+            refuse_existing(self.weights_path)
+        self._scenes = SceneGenerator(Textures(Path(recipe.imagery) if recipe.imagery else None))
+        self._clip = lru_cache(2 * _SCENES_IN_USE)(self._film)
+
+    def run(self) -> None:
+        """Train to the end, and write the weights."""
+        hidden = True if self._rank else None
+        with tqdm(total=self.recipe.iterations, initial=self.iteration, disable=hidden) as progress:
+            while self.iteration < self.recipe.iterations:
+                progress.set_postfix(self.train_round(), refresh=False)
+                progress.update(self.iteration - progress.n)
+        if self._rank == 0:
+            save_weights(self.model, self.weights_path)
+
+    def train_round(self) -> dict[str, float]:
+        """Train one round and save a checkpoint. Returns the mean of each term of the loss."""
+        recipe, started = self.recipe, time.monotonic()
+        shared = Chance(f"{recipe.seed} {self.iteration}")
+        chance = Chance(f"{recipe.seed} {self.iteration} {self._rank}")
+        segments = shared.choice(_SEGMENTS_A_ROUND)
+        batches = [self._segments(self._streams(chance), chance) for _ in range(_BATCHES_A_ROUND)]
+        history = []
+        for batch in (batches * segments)[: recipe.iterations - self.iteration]:
+            with torch.autocast(self._device.type, torch.bfloat16, recipe.precision == "bfloat16"):
+                terms = next(batch)
+            torch.stack(list(terms.values())).sum().backward()
+            self._optimiser.step(recipe.learning_rate_at(self.iteration))
+            self.iteration += 1
+            history.append({name: term.item() for name, term in terms.items()})
+        means = {
+            name: round(sum(h[name] for h in history) / len(history), 4) for name in history[0]
+        }
+        if self._rank == 0:
+            self._save()
+            entry = {"iteration": self.iteration, "seconds": round(time.monotonic() - started, 2)}
+            with self._log.open("a") as log:
+                print(json.dumps(entry | means), file=log)
+        return means
+
+    def _streams(self, chance: Chance) -> list[Stream]:
+        recipe = self.recipe
+        full_size = self.iteration >= recipe.iterations * (1 - recipe.full_size_share)
+        lanes = max(2, recipe.batch // 2) if full_size else recipe.batch
+        streams_so_far = self.iteration * lanes * len(_SEGMENTS_A_ROUND) / sum(_SEGMENTS_A_ROUND)
+        oldest = int(streams_so_far / recipe.replays)
+        numbers = chance.sample(range(oldest, oldest + max(_SCENES_IN_USE, lanes)), lanes)
+        return [
+            Stream(self._clip(number, full_size), self.model.spec, chance) for number in numbers
+        ]
+
+    def _film(self, number: int, full_size: bool) -> Clip:
+        chance = Chance(f"{self.recipe.seed} {self._rank} {number} {full_size}")
+        scene = self._scenes.generate(chance.child_seed(), window=None if full_size else _WINDOW)
+        return Clip.of(scene, chance)
+
+    def _segments(self, streams: list[Stream], chance: Chance) -> Iterator[dict[str, Tensor]]:
+        """The loss of each further segment. State carries over between them; gradients do not."""
+        backbone, arch = self.model.backbone, self.model.spec.architecture
+        grid = arch.grid(*streams[0].sensor)
+        state = backbone.initial_state(len(streams), grid)
+        self._step(state, streams)  # so that a segment ends as z3's readout becomes visible
+        while True:
+            labelled = {chance.randint(9, 12), chance.randint(13, 16), _SEGMENT_STEPS}
+            if state.step > 1:
+                labelled.add(chance.randint(4, 8))
+            readouts, labels = [], []
+            for step in range(1, _SEGMENT_STEPS + 1):
+                self._step(state, streams)
+                if step in labelled:
+                    readouts.append(backbone.readouts(state))
+                    labels += [stream.labels() for stream in streams]
+            raw = self.model.head(*map(torch.cat, zip(*readouts, strict=True)))
+            with torch.autocast(self._device.type, enabled=False):
+                terms = detection_loss(raw, anchors(grid, arch.stride).to(self._device), labels)
+            yield terms
+            state.detach()
+            state.table = backbone.event_write.table()
+
+    def _step(self, state: State, streams: list[Stream]) -> None:
+        steps = [stream.advance() for stream in streams]
+        frames = {lane: step.image for lane, step in enumerate(steps) if step.image is not None}
+        images = None
+        if frames:
+            pixels = torch.stack(list(frames.values())).to(self._device)
+            images = Images(pixels, torch.tensor(list(frames), device=self._device))
+        _, rows, columns, _ = state.z[0].shape
+        events = batch_tokens([step.tokens for step in steps], rows * columns, self._device)
+        self.model.backbone.step(state, events, images)
+
+    def _save(self) -> None:
+        checkpoint = {
+            "format": CHECKPOINT_VERSION,
+            "recipe": asdict(self.recipe),
+            "iteration": self.iteration,
+            "model": self.model.state_dict(),
+            "optimiser": self._optimiser.state_dict(),
+        }
+        with written_whole(self._checkpoint) as partial:
+            torch.save(checkpoint, partial)
+
+    def _resume(self) -> None:
+        try:
+            saved = torch.load(self._checkpoint, map_location="cpu", weights_only=True)
+            if saved["format"] > CHECKPOINT_VERSION:
+                raise ModelError(f"{self._checkpoint} is from a later release: upgrade hmnet_ros")
+            for name, value in saved["recipe"].items():
+                if name != "iterations" and value != getattr(self.recipe, name):
+                    raise SettingError(
+                        f"the run in {self._checkpoint.parent} has {name}={value!r}: "
+                        "give that value to resume it, or name another folder"
+                    )
+            self.model.load_state_dict(saved["model"])
+            self._optimiser.load_state_dict(saved["optimiser"])
+            self.iteration = saved["iteration"]
+        except (RuntimeError, OSError, EOFError, KeyError, pickle.UnpicklingError) as error:
+            raise ModelError(f"{self._checkpoint} is damaged ({type(error).__name__})") from error
+
+
+def _first_model(recipe: Recipe) -> HMNet:
+    source = "generated street scenes" + (" with photographs" if recipe.imagery else "")
+    if not recipe.start_from:
+        return HMNet(
+            ModelSpec(VARIANTS[recipe.variant], CLASSES, DAVIS346, source, nms_iou=_NMS_IOU)
+        )
+    model = load_model(recipe.start_from)
+    if model.spec.classes != CLASSES:
+        raise SettingError(
+            f"{recipe.start_from} must have the classes {CLASSES} of generated scenes"
+        )
+    if source not in model.spec.trained_on:
+        model.spec = replace(model.spec, trained_on=f"{model.spec.trained_on}, then {source}")
+    return model

@@ -1,0 +1,58 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from hmnet_ros.errors import ModelError, SettingError
+from hmnet_ros.models.zoo import load_model
+from hmnet_ros.simulation.chance import Chance
+from hmnet_ros.simulation.generator import SceneGenerator
+from hmnet_ros.simulation.textures import Textures
+from hmnet_ros.training.clips import CLIP_STEPS, Clip, Stream
+from hmnet_ros.training.recipe import Recipe
+from hmnet_ros.training.trainer import Trainer
+
+RECIPE = Recipe(iterations=22, batch=2, full_size_share=0.0)
+
+
+def test_a_killed_run_resumes_to_the_same_weights_and_learns(tmp_path):
+    whole = Trainer(RECIPE, tmp_path / "whole", "cpu")
+    first = whole.train_round()
+    (tmp_path / "resumed").mkdir()
+    (tmp_path / "resumed/checkpoint.pt").write_bytes(
+        (tmp_path / "whole/checkpoint.pt").read_bytes()
+    )
+    second = whole.train_round()
+    whole.run()
+    resumed = Trainer(RECIPE, tmp_path / "resumed", "cpu")
+    assert 0 < resumed.iteration < RECIPE.iterations
+    resumed.run()
+
+    weights = [load_model(run.weights_path).state_dict() for run in (whole, resumed)]
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+    assert sum(second.values()) < sum(first.values())
+    with pytest.raises(SettingError, match="batch=2"):
+        Trainer(replace(RECIPE, batch=4), tmp_path / "whole")
+
+
+def test_a_damaged_checkpoint_is_named_and_kept(tmp_path):
+    (tmp_path / "checkpoint.pt").write_bytes(b"junk")
+    with pytest.raises(ModelError, match=r"checkpoint\.pt is damaged"):
+        Trainer(RECIPE, tmp_path)
+    assert (tmp_path / "checkpoint.pt").read_bytes() == b"junk"
+
+
+def test_labels_follow_the_events_when_a_clip_is_mirrored_or_played_back():
+    clip = Clip.of(SceneGenerator(Textures()).generate(3, rig="elevated"), Chance(0))
+    mirrored, backwards = clip.mirrored(), clip.backwards()
+    assert np.array_equal(mirrored.events.x, 345 - clip.events.x)
+    assert np.allclose(mirrored.boxes[..., 0], 346 - clip.boxes[..., 2])
+    assert np.array_equal(backwards.events.p, 1 - clip.events.p[::-1])
+
+    stream, boxes = Stream(clip, load_model("det-nano").spec, Chance(1)), []
+    for _ in range(CLIP_STEPS + 10):
+        stream.advance()
+        boxes.append(stream.labels().boxes)
+    assert len(boxes[-1])
+    assert np.allclose(boxes[CLIP_STEPS - 11], boxes[CLIP_STEPS + 9])
