@@ -10,11 +10,19 @@ from numpy.typing import NDArray
 
 from hmnet_ros.errors import MessageError, SettingError
 from hmnet_ros.events.clock import HostClock
-from hmnet_ros.events.codecs import PayloadDecoder
+from hmnet_ros.events.codecs import WORD_TYPES, PayloadDecoder
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.data import MS, SECOND, Events, Frame, check_sensor
 from hmnet_ros.events.images import decode_image
-from hmnet_ros.events.messages import IMAGE_TYPES, EventMessage, Header, Message, read_event_message
+from hmnet_ros.events.messages import (
+    IMAGE_TYPES,
+    EventMessage,
+    Header,
+    Message,
+    event_packet,
+    image_message,
+    read_event_message,
+)
 
 MAX_MESSAGE_BYTES = 64 << 20
 _LIBCAER_PACKET_NS = 10 * MS
@@ -130,3 +138,12 @@ class CameraStream:
             return readings[0]
         self.counters.unclocked_frames += 1
         return newest_ns
+
+
+def rehearse_decoding() -> None:
+    """Build the message readers and load the compiled decoders, so that no live message waits."""
+    header, camera = Header(0, ""), CameraStream()
+    camera.read(event_packet(Events.allocate(), header, 1, 1, 0))
+    camera.read(image_message(Frame(0, np.zeros((1, 1), np.uint8)), ""))
+    for encoding in WORD_TYPES:
+        PayloadDecoder().decode(encoding, np.zeros(8, np.uint8), 0)

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from hmnet_ros.errors import MessageError
 from hmnet_ros.events import SECOND, STEP_NS, Events, Frame
-from hmnet_ros.events.camera import CameraStream
+from hmnet_ros.events.camera import CameraStream, rehearse_decoding
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.messages import Message
 from hmnet_ros.inference.detections import Detections
@@ -64,6 +64,7 @@ class LiveStream:
         policy: Policy,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
+        rehearse_decoding()
         self.counters = Counters()
         self.camera = CameraStream(self.counters)
         self.perceiver = make_perceiver(*sensor, self.counters)
@@ -178,7 +179,6 @@ class LiveStream:
         history.append((arrival_s, counters.events, counters.dropped_events))
         while len(history) > 2 and history[1][0] < arrival_s - _DROP_MEMORY_S:
             history.popleft()
-        _, events, dropped = history[0]
-        self.drop_share = min(
-            1.0, (counters.dropped_events - dropped) / max(counters.events - events, 1)
-        )
+        since_s, events, dropped = history[0]
+        share = min(1.0, (counters.dropped_events - dropped) / max(counters.events - events, 1))
+        self.drop_share = share * min(1.0, (arrival_s - since_s) / _DROP_MEMORY_S)

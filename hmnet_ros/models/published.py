@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
 import re
 from dataclasses import dataclass, replace
 from math import prod
@@ -14,7 +13,7 @@ from torch import Tensor
 from hmnet_ros.errors import ModelError
 from hmnet_ros.models.hmnet import VARIANTS, HMNet, ModelSpec
 from hmnet_ros.models.hmnet.architecture import coarser
-from hmnet_ros.models.weights import build
+from hmnet_ros.models.weights import build, read_torch_file
 
 RELEASE_URL = "https://github.com/hamarh/HMNet_pth/releases/download/v0.2.0"
 LICENCE = "CC BY-SA 4.0, by Hamaguchi et al. (AIST)"
@@ -106,21 +105,8 @@ def translate(tensors: dict[str, Tensor], spec: ModelSpec) -> dict[str, Tensor]:
 
 
 def load_published(path: Path, spec: ModelSpec, sensor: tuple[int, int] | None = None) -> HMNet:
-    """Load a bare or a wrapped state dictionary strictly, without running any code in the file."""
-    try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
-    except (
-        RuntimeError,
-        OSError,
-        EOFError,
-        ValueError,
-        LookupError,
-        pickle.UnpicklingError,
-    ) as error:
-        raise ModelError(
-            f"{path} is damaged, or holds more than tensors ({type(error).__name__}): "
-            "delete it and download it again"
-        ) from error
+    """Load a bare or a wrapped state dictionary strictly."""
+    content = read_torch_file(path)
     tensors = content.get("state_dict", content) if isinstance(content, dict) else None
     if not isinstance(tensors, dict) or not all(isinstance(t, Tensor) for t in tensors.values()):
         raise ModelError(f"{path} holds no state dictionary")

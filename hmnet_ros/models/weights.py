@@ -10,6 +10,7 @@ from typing import Any
 
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from hmnet_ros.errors import ModelError
@@ -39,6 +40,15 @@ def load_weights(path: Path) -> HMNet:
         return build(ModelSpec(**spec), safetensors.torch.load_file(path), path)
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
         raise ModelError(f"{path} is damaged or not an hmnet_ros model ({error})") from error
+
+
+def read_torch_file(path: Path) -> Any:
+    """The tensors and plain containers in a ``torch.save`` file. No code in it is run."""
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # unpickling junk can raise anything
+        cause = type(error).__name__
+        raise ModelError(f"{path} is damaged, or holds more than tensors ({cause})") from error
 
 
 def build(spec: ModelSpec, tensors: Mapping[str, Tensor], source: Path) -> HMNet:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import pickle
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
@@ -20,7 +19,7 @@ from hmnet_ros.inference.devices import choose_device
 from hmnet_ros.inference.tuning import compile_attention
 from hmnet_ros.models.hmnet import CYCLE, VARIANTS, HMNet, Images, ModelSpec, State, batch_tokens
 from hmnet_ros.models.hmnet.detection import anchors
-from hmnet_ros.models.weights import save_weights
+from hmnet_ros.models.weights import read_torch_file, save_weights
 from hmnet_ros.models.zoo import load_model
 from hmnet_ros.simulation.chance import Chance
 from hmnet_ros.simulation.filming import DAVIS346
@@ -165,8 +164,8 @@ class Trainer:
             torch.save(checkpoint, partial)
 
     def _resume(self) -> None:
+        saved = read_torch_file(self._checkpoint)
         try:
-            saved = torch.load(self._checkpoint, map_location="cpu", weights_only=True)
             if saved["format"] > CHECKPOINT_VERSION:
                 raise ModelError(f"{self._checkpoint} is from a later release: upgrade hmnet_ros")
             for name, value in saved["recipe"].items():
@@ -178,8 +177,8 @@ class Trainer:
             self.model.load_state_dict(saved["model"])
             self._optimiser.load_state_dict(saved["optimiser"])
             self.iteration = saved["iteration"]
-        except (RuntimeError, OSError, EOFError, KeyError, pickle.UnpicklingError) as error:
-            raise ModelError(f"{self._checkpoint} is damaged ({type(error).__name__})") from error
+        except (RuntimeError, LookupError, TypeError, ValueError) as error:
+            raise ModelError(f"{self._checkpoint} is not a checkpoint of `hmnet train`") from error
 
 
 def _first_model(recipe: Recipe) -> HMNet:

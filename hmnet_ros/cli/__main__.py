@@ -1,0 +1,3 @@
+from hmnet_ros.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,56 @@
+"""``hmnet play``"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+from dataclasses import dataclass
+
+from hmnet_ros.cli import arguments as shared
+from hmnet_ros.events.messages import IMAGE_TYPES
+from hmnet_ros.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class Pace(Settings):
+    rate: float = setting(1.0, "The speed, as a multiple of real time.", limits=(0.001, 1000))
+
+
+@dataclass(frozen=True)
+class Playback(Pace):
+    loop: bool = setting(False, "Start again at the end.")
+    clock: bool = setting(False, "Also publish /clock.")
+    wait: bool = setting(True, "Start only once the events have a subscriber.")
+    follow: str = setting("", "A node's stats topic. Playing pauses while that node is behind.")
+    publish_events: str = setting(
+        "", "Publish the events on this topic instead of the recorded one."
+    )
+    publish_images: str = setting("", "Likewise for the frames.")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    shared.add_recording(parser)
+    shared.add_settings(parser, Playback)
+
+
+def run(arguments: Namespace) -> None:
+    playback = shared.read_settings(arguments, Playback)
+    recording = shared.read_recording(arguments)
+
+    from hmnet_ros.nodes.player import Player
+    from hmnet_ros.nodes.runtime import ros_running
+
+    renames = {
+        topic.name: playback.publish_images
+        for topic in recording.topics
+        if topic.type in IMAGE_TYPES
+    }
+    renames[recording.topics[0].name] = playback.publish_events
+    with suppress(KeyboardInterrupt), ros_running(arguments.ros_args):
+        player = Player(recording, renames, playback.clock, playback.follow)
+        try:
+            if playback.wait or playback.follow:
+                player.wait_for_subscribers()
+            player.play(playback.rate, playback.loop)
+        finally:
+            player.destroy_node()

@@ -1,0 +1,52 @@
+"""``hmnet simulate``"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from hmnet_ros.cli import arguments as shared
+from hmnet_ros.events.data import MAX_SIDE
+from hmnet_ros.files import refuse_existing
+from hmnet_ros.settings import Settings, setting
+from hmnet_ros.simulation.drive import Drive
+from hmnet_ros.simulation.export import export_drive
+from hmnet_ros.simulation.generator import SceneGenerator
+from hmnet_ros.simulation.rigs import RIGS
+from hmnet_ros.simulation.textures import Textures
+
+
+@dataclass(frozen=True)
+class DriveOptions(Settings):
+    """These drives share no scene, shape, texture or photograph with those of ``hmnet train``."""
+
+    seed: int = setting(0, "Decides the scene and the sensor.", limits=(0, 1e9))
+    rig: str = setting("drive", "How the camera is mounted.", choices=tuple(RIGS))
+    duration: float = setting(4.0, "Of a drive.", "s", (0.2, 20))
+    width: int = setting(346, "Of the sensor.", "px", (32, MAX_SIDE))
+    height: int = setting(260, "Of the sensor.", "px", (32, MAX_SIDE))
+    imagery: str = setting(
+        "", "A folder of photographs, whose val split gives textures and cut-outs."
+    )
+
+    def drives(self) -> Iterator[Drive]:
+        """One for each seed, from this one on."""
+        scenes = SceneGenerator(Textures(Path(self.imagery) if self.imagery else None, "val"))
+        for seed in count(self.seed):
+            scene = scenes.generate(seed, (self.width, self.height), self.rig, self.duration)
+            yield Drive(scene, seed, self.duration)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("output", type=Path, help="The bag's folder, which must not exist.")
+    shared.add_settings(parser, DriveOptions)
+
+
+def run(arguments: Namespace) -> None:
+    options = shared.read_settings(arguments, DriveOptions)
+    refuse_existing(arguments.output)
+    export_drive(next(options.drives()), arguments.output)
+    print(f"Wrote {arguments.output}, with labels.json and truth/")

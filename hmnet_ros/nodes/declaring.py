@@ -1,0 +1,52 @@
+"""Declares settings as ROS parameters."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
+from rclpy.node import Node
+
+from hmnet_ros.settings import Declaration, Settings
+
+Declared = TypeVar("Declared", bound=Settings)
+
+
+def declare_parameters(node: Node, settings: type[Declared]) -> Declared:
+    """Read a node's parameters, and declare them with their descriptions.
+
+    The node must have declared its overrides automatically. That lets the settings check them, and
+    lets a whole number stand for a real one.
+    """
+    given = {name: parameter.value for name, parameter in node.get_parameters_by_prefix("").items()}
+    declarations = settings.declarations()
+    values = settings(**{name: value for name, value in given.items() if name in declarations})
+    for name in sorted(given.keys() - declarations.keys() - {"use_sim_time"}):
+        if "." not in name and name != "start_type_description_service":
+            node.get_logger().warning(
+                f"{name} is not a parameter; these are: {', '.join(declarations)}"
+            )
+    for name, declaration in declarations.items():
+        if name in given:
+            node.undeclare_parameter(name)
+        node.declare_parameter(
+            name, getattr(values, name), _descriptor(declaration), ignore_override=True
+        )
+    return values
+
+
+def _descriptor(declaration: Declaration) -> ParameterDescriptor:
+    descriptor = ParameterDescriptor(
+        description=declaration.description,
+        additional_constraints=declaration.allowed,
+        read_only=True,
+    )
+    if declaration.limits:
+        low, high = declaration.limits
+        if isinstance(declaration.default, float):
+            descriptor.floating_point_range = [
+                FloatingPointRange(from_value=float(low), to_value=float(high))
+            ]
+        else:
+            descriptor.integer_range = [IntegerRange(from_value=int(low), to_value=int(high))]
+    return descriptor

@@ -1,0 +1,134 @@
+"""Publishes a recording with its own timing and QoS."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from builtin_interfaces.msg import Time
+from rclpy.duration import Duration
+from rclpy.exceptions import InvalidTopicNameException
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rosgraph_msgs.msg import Clock
+
+from hmnet_ros.errors import MessageError, SettingError
+from hmnet_ros.events import SECOND
+from hmnet_ros.events.messages import as_cdr
+from hmnet_ros.msg import Stats
+from hmnet_ros.nodes.runtime import message_class
+from hmnet_ros.recordings.recording import Delivery, Recording
+
+_SETTLE_S = 0.5
+"""A subscriber learns of the match later than the publisher, and may yet change an image's type."""
+_READ_AHEAD = 64
+_MOST_BACKLOG_MS = 100.0
+
+
+class Player(Node):
+    """Plays the camera's topics of one recording.
+
+    Args:
+        recording: What to play.
+        renames: Topics to publish under other names.
+        clock: Also publish ``/clock``.
+        follow: A node's stats topic. Playing pauses while that node is behind.
+    """
+
+    def __init__(
+        self,
+        recording: Recording,
+        renames: Mapping[str, str],
+        clock: bool = False,
+        follow: str = "",
+    ) -> None:
+        super().__init__("hmnet_player", start_parameter_services=False)
+        self._recording, self._outputs = recording, {}
+        self._spinner = SingleThreadedExecutor()
+        self._spinner.add_node(self)
+        try:
+            for name, type_name, reliable, depth in recording.topics:
+                reliability = (
+                    ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+                )
+                qos = QoSProfile(depth=depth, reliability=reliability)
+                self._outputs[name] = self.create_publisher(
+                    message_class(type_name), renames.get(name) or name, qos
+                )
+            self._followed = (
+                self.create_subscription(Stats, follow, self._on_stats, 1) if follow else None
+            )
+        except InvalidTopicNameException as error:
+            raise SettingError(" ".join(str(error).split()).rstrip(" ^")) from error
+        self._clock_output = self.create_publisher(Clock, "/clock", 10) if clock else None
+        self._stats: Any = None
+
+    def wait_for_subscribers(self) -> None:
+        """Until the events have a subscriber, and the node to follow has reported."""
+        events = self._outputs[self._recording.topics[0].name]
+        self.get_logger().info(f"waiting for a subscriber to {events.topic_name}")
+        while not events.get_subscription_count() or (self._followed and self._stats is None):
+            self._spinner.spin_once(timeout_sec=0.02)
+        time.sleep(_SETTLE_S)
+
+    def play(self, rate: float = 1.0, loop: bool = False) -> None:
+        self.get_logger().info(f"playing {self._recording.path}")
+        due_s: float | None = None
+        previous_ns = 0
+        for delivery in _read_ahead(self._deliveries(loop)):
+            elapsed_s = max(delivery.arrival_ns - previous_ns, 0) / SECOND / rate
+            due_s = time.monotonic() if due_s is None else due_s + elapsed_s + self._pause()
+            previous_ns = delivery.arrival_ns
+            time.sleep(max(0.0, due_s - time.monotonic()))
+            if self._clock_output is not None:
+                sec, nanosec = divmod(delivery.arrival_ns, SECOND)
+                self._clock_output.publish(Clock(clock=Time(sec=sec, nanosec=nanosec)))
+            self._outputs[delivery.topic].publish(delivery.message.data)
+        for publisher in self._outputs.values():
+            publisher.wait_for_all_acked(Duration(seconds=2))
+        time.sleep(
+            _SETTLE_S
+        )  # subscribers discard what they have not taken from a publisher that left
+
+    def _deliveries(self, loop: bool) -> Iterator[Delivery]:
+        while True:
+            for delivery in self._recording.deliveries():
+                try:
+                    yield delivery._replace(message=as_cdr(delivery.message))
+                except MessageError as error:
+                    self.get_logger().warning(
+                        f"skipped a message: {error}", throttle_duration_sec=5.0
+                    )
+            if not loop:
+                return
+
+    def _on_stats(self, stats: Any) -> None:
+        self._stats = stats
+
+    def _pause(self) -> float:
+        """Wait while the followed node is behind, and return for how long."""
+        if self._followed is None:
+            return 0.0
+        self._spinner.spin_once(timeout_sec=0)
+        started_s = time.monotonic()
+        if self._stats.backlog_ms <= _MOST_BACKLOG_MS:
+            return 0.0
+        while self._stats.backlog_ms > _MOST_BACKLOG_MS and self.count_publishers(
+            self._followed.topic_name
+        ):
+            self._spinner.spin_once(timeout_sec=0.1)
+        return time.monotonic() - started_s
+
+
+def _read_ahead(deliveries: Iterator[Delivery]) -> Iterator[Delivery]:
+    """Read on another thread, so that unpacking a compressed chunk does not upset the timing."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = deque(reader.submit(next, deliveries, None) for _ in range(_READ_AHEAD))
+        coming[-1].exception()
+        while (delivery := coming.popleft().result()) is not None:
+            yield delivery
+            coming.append(reader.submit(next, deliveries, None))

@@ -1,0 +1,166 @@
+"""Runs the node and the player as separate processes, and listens to what comes out."""
+
+from __future__ import annotations
+
+import json
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.serialization import deserialize_message
+from vision_msgs.msg import Detection2DArray
+
+from hmnet_ros.errors import HmnetError
+from hmnet_ros.events import SECOND
+from hmnet_ros.events.counters import Counters
+from hmnet_ros.inference import Detections
+from hmnet_ros.models.hmnet import WARM_UP_STEPS
+from hmnet_ros.msg import Stats
+
+_NODE = "/hmnet_detection"
+
+
+@dataclass(frozen=True)
+class Trial:
+    messages: list[Any]
+    """Every ``Detection2DArray`` that arrived."""
+    stats: Any
+    """The node's last ``Stats``."""
+
+    @property
+    def counters(self) -> Counters:
+        return Counters(
+            **{field.name: getattr(self.stats, field.name) for field in fields(Counters)}
+        )
+
+    def results(self, classes: Sequence[str]) -> list[Detections]:
+        """The messages as :class:`Perceiver` would give them, in event time."""
+        return [
+            _as_result(message, classes, self.stats.clock_offset_ns) for message in self.messages
+        ]
+
+    def summary(self) -> str:
+        stats, counters = self.stats, self.counters
+        faults = ", ".join(f"{n} {name.replace('_', ' ')}" for name, n in counters.faults().items())
+        return (
+            f"model      {stats.model}\n"
+            f"input      {counters.events} events in {counters.messages} packets, "
+            f"{counters.frames} frames\n"
+            f"output     {len(self.messages)} results from {counters.steps} steps, "
+            f"of which {WARM_UP_STEPS} warm up\n"
+            f"latency    median {stats.latency_median_ms:.1f} ms, "
+            f"p99 {stats.latency_p99_ms:.1f} ms, "
+            f"worst {stats.latency_max_ms:.1f} ms, "
+            "from a packet's arrival to its last result\n"
+            f"memory     {stats.peak_memory_bytes / 1e6:.0f} MB at the peak\n"
+            f"faults     {faults or 'none'}"
+        )
+
+
+def _as_result(message: Any, classes: Sequence[str], offset_ns: int) -> Detections:
+    boxes = [d.bbox for d in message.detections]
+    guesses = [d.results[0].hypothesis for d in message.detections]
+    centres = np.array([(b.center.position.x, b.center.position.y) for b in boxes]).reshape(-1, 2)
+    halves = np.array([(b.size_x, b.size_y) for b in boxes]).reshape(-1, 2) / 2
+    return Detections(
+        message.header.stamp.sec * SECOND + message.header.stamp.nanosec - offset_ns,
+        np.hstack([centres - halves, centres + halves]).astype(np.float32),
+        np.array([guess.score for guess in guesses], np.float32),
+        np.array([classes.index(guess.class_id) for guess in guesses], np.int64),
+    )
+
+
+class Listener:
+    """Collects a detection node's output. ROS must be running."""
+
+    def __init__(self, node_name: str = _NODE) -> None:
+        self.node = rclpy.create_node("hmnet_listener")
+        self.stats: Any = None
+        self._received: list[bytes] = []
+        self._topic = f"{node_name}/detections"
+        self.node.create_subscription(
+            Detection2DArray, self._topic, self._received.append, 10_000, raw=True
+        )
+        self.node.create_subscription(Stats, f"{node_name}/stats", self._on_stats, 1)
+        self._executor = SingleThreadedExecutor()
+        self._executor.add_node(self.node)
+
+    def _on_stats(self, stats: Any) -> None:
+        self.stats = stats
+
+    def wait(self, done: Callable[[], object], timeout_s: float = np.inf) -> None:
+        deadline_s = time.monotonic() + timeout_s
+        while not done():
+            if time.monotonic() > deadline_s:
+                raise HmnetError(f"the node did not answer within {timeout_s:g} s")
+            self._executor.spin_once(timeout_sec=0.05)
+
+    def finish(self, timeout_s: float = 120) -> Trial:
+        """Wait until the node is idle and all its results are in."""
+        self.stats = None
+        self.wait(lambda: self.stats and not self.stats.backlog_ms, timeout_s)
+        self.wait(
+            lambda: len(self._received) >= self.stats.outputs - self.stats.withheld_outputs, 10
+        )
+        return Trial(
+            [deserialize_message(data, Detection2DArray) for data in self._received], self.stats
+        )
+
+    def close(self) -> None:
+        self._executor.shutdown()
+        self.node.destroy_node()
+
+
+@contextmanager
+def started(module: str, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
+    """A Python module in a process of its own, which is interrupted when the block ends."""
+    with subprocess.Popen([sys.executable, "-m", module, *arguments]) as process:
+        try:
+            yield process
+        finally:
+            process.send_signal(signal.SIGINT)
+            try:
+                process.wait(20)
+            except subprocess.TimeoutExpired:
+                process.kill()
+
+
+def node_arguments(parameters: Mapping[str, object]) -> list[str]:
+    assignments = (
+        f"{name}:={json.dumps(value, ensure_ascii=False)}" for name, value in parameters.items()
+    )
+    return ["--ros-args", *(word for assignment in assignments for word in ("-p", assignment))]
+
+
+def run_trial(play_arguments: Sequence[str], parameters: Mapping[str, object]) -> Trial:
+    """Play a recording into a fresh node. ROS must be running.
+
+    Args:
+        play_arguments: Those of ``hmnet play``.
+        parameters: The node's.
+    """
+    with (
+        closing(Listener()) as listener,
+        started("hmnet_ros.nodes.detection", *node_arguments(parameters)) as node,
+    ):
+
+        def wait(done: Callable[[], object]) -> None:
+            listener.wait(lambda: done() or node.poll() is not None)
+            if node.poll() is not None:
+                raise HmnetError("the node stopped, for the reason above")
+
+        wait(lambda: listener.stats)
+        topics = "--publish-events=/events", "--publish-images=/image_raw"
+        with started("hmnet_ros.cli", "play", *topics, *play_arguments) as player:
+            wait(lambda: player.poll() is not None)
+        if player.returncode:
+            raise HmnetError("the player stopped, for the reason above")
+        return listener.finish()

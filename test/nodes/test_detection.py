@@ -1,0 +1,234 @@
+"""The node in a process of its own, fed through real DDS."""
+
+import json
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+
+import cv2
+import numpy as np
+import pytest
+from support import events_of, frames_of, outside, run_all, same_results, split
+
+pytest.importorskip("rclpy")
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from event_camera_msgs.msg import EventPacket
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
+from rcl_interfaces.srv import DescribeParameters
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from sensor_msgs.msg import Image
+from support import serialised
+from vision_msgs.msg import LabelInfo
+
+from hmnet_ros.cli.main import main
+from hmnet_ros.events import MS, Frame
+from hmnet_ros.events import messages as wire
+from hmnet_ros.inference import Detections, Perceiver
+from hmnet_ros.nodes.trial import Listener, node_arguments, run_trial, started
+from hmnet_ros.recordings import open_recording
+from hmnet_ros.recordings.bags import write_bag
+from hmnet_ros.recordings.recording import Delivery, Topic
+
+pytestmark = pytest.mark.usefixtures("ros")
+CLASSES = ("car", "pedestrian")
+QUEUE = {"overload": "queue", "device": "cpu"}
+TO_NODE = ("--publish-events=/events", "--publish-images=/image_raw")
+
+
+def hmnet_run(recording, folder, *options):
+    assert (
+        main(["run", str(recording), "--no-video", "--device=cpu", "-o", str(folder), *options])
+        == 0
+    )
+    lines = map(json.loads, (folder / "detections.jsonl").read_text().splitlines())
+    # The last window is closed only by the end of the file, which a node never sees.
+    return [
+        Detections(
+            r["t_ns"],
+            np.reshape(r["boxes"], (-1, 4)),
+            np.array(r["scores"]),
+            np.array(r["class_ids"]),
+        )
+        for r in lines
+    ][:-1]
+
+
+@pytest.fixture(scope="module")
+def offline(drive, tmp_path_factory):
+    return hmnet_run(drive, tmp_path_factory.mktemp("run"), "--model=det-nano")
+
+
+@contextmanager
+def running_node(**parameters):
+    arguments = node_arguments(QUEUE | parameters)
+    with closing(Listener()) as listener, started("hmnet_ros.nodes.detection", *arguments) as node:
+        yield listener
+        assert node.poll() is None
+    assert node.returncode == 0
+
+
+def collect(listener, message_type, topic, qos=10):
+    received = []
+    listener.node.create_subscription(message_type, topic, received.append, qos)
+    return received
+
+
+def call(listener, service_type, name, **fields):
+    client = listener.node.create_client(service_type, f"/hmnet_detection/{name}")
+    listener.wait(client.service_is_ready, 120)
+    future = client.call_async(service_type.Request(**fields))
+    listener.wait(future.done, 120)
+    return future.result()
+
+
+def repack(drive, path, type_name, pieces):
+    """The same stream in other messages: cut at random, and with compressed frames."""
+    items, deliveries = list(open_recording(drive)), []
+    for seq, events in enumerate(e for e in split(events_of(items), pieces) if len(e)):
+        header = wire.Header(int(events.t_ns[0]), "camera")
+        if type_name == wire.EVENT_PACKET:
+            message = wire.event_packet(events, header, 346, 260, seq)
+        else:
+            message = wire.event_array(events, header, 346, 260)
+        deliveries.append(Delivery(int(events.t_ns[-1]), "/e", message))
+    for frame in frames_of(items):
+        png = cv2.imencode(".png", frame.pixels)[1].ravel()
+        message = serialised(wire.COMPRESSED_IMAGE, wire.Header(frame.t_ns, "camera"), "png", png)
+        deliveries.append(Delivery(frame.t_ns - 100 * MS, "/i", message))
+    topics = [Topic("/e", type_name, False, 1000), Topic("/i", wire.COMPRESSED_IMAGE, True, 10)]
+    write_bag(path, topics, sorted(deliveries, key=lambda delivery: delivery.arrival_ns))
+    return path
+
+
+def test_the_node_publishes_what_hmnet_run_writes_with_capture_stamps(drive, offline):
+    trial = run_trial([str(drive), "--rate=0.25"], QUEUE)
+    results = trial.results(CLASSES)
+    assert trial.counters.faults() == {}
+    assert sum(len(result.boxes) for result in results) > len(results)
+    assert same_results(results, offline, 1e-3)
+    assert trial.stats.clock_offset_ns == 0
+    assert [result.t_ns for result in results] == [result.t_ns for result in offline]
+    assert {message.header.frame_id for message in trial.messages} == {"camera"}
+
+
+@pytest.mark.parametrize(
+    ("type_name", "pieces"), [(wire.EVENT_PACKET, 500), (wire.EVENT_ARRAY, 60)]
+)
+def test_message_types_and_packet_boundaries_change_nothing(
+    drive, offline, tmp_path, type_name, pieces
+):
+    trial = run_trial(
+        [str(repack(drive, tmp_path / "bag", type_name, pieces)), "--rate=0.5"], QUEUE
+    )
+    assert trial.counters.faults() == {}
+    assert same_results(trial.results(CLASSES), offline, 1e-3)
+
+
+@pytest.mark.parametrize("name", ["derived_road_libcaer_cmp", "derived_road_dvs_msgs_ros1.bag"])
+def test_a_real_recording_gives_the_same_boxes_as_either_type(name, tmp_path):
+    trial = run_trial([str(outside(f"recordings/{name}")), "--rate=0.5"], QUEUE)
+    assert trial.counters.faults() == {}
+    assert same_results(
+        trial.results(CLASSES),
+        hmnet_run(outside("recordings/davis346_road.aedat4"), tmp_path),
+        1e-3,
+    )
+
+
+def test_without_frames_the_node_runs_on_with_other_boxes(drive, offline):
+    results = run_trial([str(drive), "--image-topic="], QUEUE).results(CLASSES)
+    events = (item for item in open_recording(drive) if not isinstance(item, Frame))
+    assert same_results(
+        results, run_all(Perceiver("det-nano", 346, 260, device="cpu"), events)[:-1], 1e-3
+    )
+    assert not same_results(results, offline, 0.1)
+
+
+def test_a_looping_bag_resets_the_node_which_draws_and_describes_itself(drive):
+    with running_node(use_sim_time=True, publish_rate=50, expected_width=64) as listener:
+        pictures = collect(listener, Image, "/hmnet_detection/debug/image")
+        with started(
+            "hmnet_ros.cli",
+            "play",
+            str(drive),
+            "--loop",
+            "--clock",
+            "--follow=/hmnet_detection/stats",
+            *TO_NODE,
+        ):
+            listener.wait(
+                lambda: (
+                    listener.stats and listener.stats.resets >= 2 and not listener.stats.warming_up
+                ),
+                120,
+            )
+        latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        infos = collect(listener, LabelInfo, "/hmnet_detection/label_info", latched)
+        listener.wait(lambda: infos and pictures, 30)
+        (rate,) = call(
+            listener, DescribeParameters, "describe_parameters", names=["publish_rate"]
+        ).descriptors
+        trial = listener.finish()
+
+    assert trial.stats.resets == 2 or trial.stats.messages > 3 * 160
+    assert set(np.diff([result.t_ns for result in trial.results(CLASSES)[:30]])) == {20 * MS}
+    assert tuple(each.class_name for each in infos[0].class_map) == CLASSES
+    assert (pictures[0].encoding, pictures[0].width, len(pictures[0].data)) == (
+        "rgb8",
+        692,
+        692 * 520 * 3,
+    )
+    assert rate.floating_point_range[0].to_value == 200
+
+
+def test_a_silent_node_names_the_topics_that_exist_and_survives_bad_messages():
+    with running_node() as listener:
+        reports = collect(listener, DiagnosticArray, "/diagnostics")
+        listener.node.create_publisher(EventPacket, "/elsewhere", 1)
+        listener.wait(lambda: reports and "/elsewhere" in reports[-1].status[0].message, 120)
+        status = reports[-1].status[0]
+        assert status.level == DiagnosticStatus.WARN
+        assert {pair.key: pair.value for pair in status.values}["model"] == "det-nano"
+
+        publisher = listener.node.create_publisher(EventPacket, "/events", 1)
+        listener.node.create_timer(
+            0.1, lambda: publisher.publish(EventPacket(width=9, height=9, encoding="evt2"))
+        )
+        listener.wait(lambda: "cannot be decoded" in reports[-1].status[0].message, 30)
+
+
+def test_a_managed_node_follows_its_lifecycle():
+    with running_node(autostart=False) as listener:
+        for name in ("CONFIGURE", "ACTIVATE", "DEACTIVATE", "CLEANUP", "CONFIGURE", "ACTIVATE"):
+            transition = Transition(id=getattr(Transition, f"TRANSITION_{name}"))
+            assert call(listener, ChangeState, "change_state", transition=transition).success
+            subscribers = int(name == "ACTIVATE")
+            listener.wait(lambda n=subscribers: listener.node.count_subscribers("/events") == n, 30)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        ({"overload": "panic"}, "overload must be one of drop, queue, not 'panic'"),
+        ({"score_threshold": 7}, "score_threshold must be a number from 0 to 1"),
+        ({"model": "absent.safetensors"}, "neither a file"),
+    ],
+)
+def test_a_bad_start_is_one_line_and_a_failure(parameters, cause):
+    command = [sys.executable, "-m", "hmnet_ros.nodes.detection", *node_arguments(parameters)]
+    finished = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    (line,) = finished.stderr.splitlines()
+    assert finished.returncode == 1
+    assert cause in line
+
+
+def test_the_demo_leaves_a_video_and_a_summary(drive, tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hmnet_ros.cli", "demo", drive, "-o", tmp_path, "--rate=0.1"],
+        check=True,
+        timeout=180,
+    )
+    assert cv2.VideoCapture(str(tmp_path / "detections.mp4")).read()[1].shape == (520, 692, 3)
+    assert "20 frames" in (tmp_path / "latency.txt").read_text()

@@ -1,0 +1,39 @@
+"""detection.launch.py under launch_testing, which exists only in a real ROS installation."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("launch_testing", reason="launch_testing comes only with a ROS installation")
+pytestmark = pytest.mark.usefixtures("ros")
+
+
+@pytest.mark.parametrize("feeder", ["own player", "separate player"])
+def test_the_launch_file_turns_a_bag_into_detections(drive, feeder):
+    case = Path(__file__).with_name("detection_launch_case.py")
+    command = [sys.executable, "-m", "launch_testing.launch_test", case]
+    environment = os.environ | {"HMNET_BAG": str(drive), "HMNET_FEEDER": feeder}
+    finished = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    assert "test_detections_arrive" in finished.stderr
+
+
+@pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command")
+@pytest.mark.parametrize(
+    ("argument", "cause"),
+    [
+        ("overload:=panic", "overload must be"),
+        ("model:=absent", "neither a file"),
+        ("bag:=absent", "does not exist"),
+    ],
+)
+def test_ros2_launch_fails_with_the_cause(argument, cause):
+    command = ["ros2", "launch", "hmnet_ros", "detection.launch.py", argument]
+    finished = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert finished.returncode != 0
+    assert cause in finished.stdout + finished.stderr
+    assert "Traceback" not in finished.stdout + finished.stderr

@@ -1,0 +1,20 @@
+import numpy as np
+
+from hmnet_ros.events import MS, Events, Frame
+from hmnet_ros.inference import Detections
+from hmnet_ros.render.overlay import Overlay
+
+
+def test_the_picture_shows_its_own_instant():
+    overlay = Overlay(["car"])
+    overlay.observe(Frame(90 * MS, np.full((50, 50), 100, np.uint8)))
+    overlay.observe(Frame(130 * MS, np.full((50, 50), 200, np.uint8)))
+    overlay.observe(Events(np.array([10, 95, 96, 120]) * MS, [1, 2, 3, 4], [1] * 4, [1, 1, 0, 1]))
+    result = Detections(
+        100 * MS, np.array([[100.0, 100, 200, 150]]), np.array([0.9]), np.array([0])
+    )
+    picture = overlay.draw(result, 640, 480).astype(int)
+
+    old, brighter, darker, future = picture[1, 1:5]
+    assert old.tolist() == future.tolist() == picture[125, 150].tolist() == [100] * 3
+    assert (brighter.argmax(), darker.argmax(), picture[150, 150].argmax()) == (0, 2, 1)
