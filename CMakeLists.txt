@@ -19,7 +19,8 @@ foreach(source IN LISTS sources)
   install(FILES "${source}" DESTINATION "${PYTHON_INSTALL_DIR}/${folder}")
 endforeach()
 
-install(PROGRAMS scripts/detection scripts/hmnet DESTINATION lib/${PROJECT_NAME})
+install(PROGRAMS scripts/depth scripts/detection scripts/hmnet scripts/segmentation
+  DESTINATION lib/${PROJECT_NAME})
 install(PROGRAMS scripts/hmnet DESTINATION bin)
 install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
 

@@ -1,7 +1,7 @@
 # The defaults. Copy this file, keep what you change, and pass it as params_file.
 /**/hmnet_detection:
   ros__parameters:
-    # A name from the zoo, or a checkpoint's path. auto is gen1-b1 with CUDA, else det-nano.
+    # A name from the zoo, or a checkpoint's path. auto is the task's default.
     model: "auto"
     # auto, cpu, cuda or cuda:N.
     device: "auto"
@@ -11,8 +11,8 @@
     threads: 0
     # The least score of a box. 0 is the model's own.
     score_threshold: 0.0
-    # Results a second of event time.
-    publish_rate: 200.0
+    # Results a second of event time. 0 is 200 for detection, else 20.
+    publish_rate: 0.0
     # When behind: drop stays current, and queue keeps everything.
     overload: "drop"
     # The floor of publish_rate under overload.

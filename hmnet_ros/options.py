@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from hmnet_ros.errors import ModelError
 from hmnet_ros.settings import Settings, setting
+from hmnet_ros.tasks import TASKS
 
 if TYPE_CHECKING:
     from hmnet_ros.events.counters import Counters
@@ -13,10 +15,10 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class DetectorOptions(Settings):
+class ModelOptions(Settings):
     model: str = setting(
         "auto",
-        "A name from the zoo, or a checkpoint's path. auto is gen1-b1 with CUDA, else det-nano.",
+        "A name from the zoo, or a checkpoint's path. auto is the task's default.",
     )
     device: str = setting("auto", "auto, cpu, cuda or cuda:N.")
     tuned: bool = setting(True, "Use the faster CPU operators. false runs plain torch.")
@@ -26,27 +28,37 @@ class DetectorOptions(Settings):
     score_threshold: float = setting(
         0.0, "The least score of a box. 0 is the model's own.", limits=(0, 1)
     )
-    publish_rate: float = setting(200.0, "Results a second of event time.", "Hz", (0.1, 200))
+    publish_rate: float = setting(
+        0.0, "Results a second of event time. 0 is 200 for detection, else 20.", "Hz", (0, 200)
+    )
 
-    def model_name(self) -> str:
-        """No published detector can keep the 5 ms step on a CPU."""
+    def model_name(self, task: str | None) -> str:
         from hmnet_ros.inference.devices import choose_device
 
         if self.model != "auto":
             return self.model
-        return "gen1-b1" if choose_device(self.device).type == "cuda" else "det-nano"
+        task = task or "detection"
+        if task == "detection" and choose_device(self.device).type == "cpu":
+            return TASKS[task].bundled_model  # no published detector keeps the 5 ms step there
+        return TASKS[task].default_model
 
-    def perceiver(self, width: int, height: int, counters: Counters | None = None) -> Perceiver:
+    def perceiver(
+        self, task: str | None, width: int, height: int, counters: Counters | None = None
+    ) -> Perceiver:
+        """``task`` is what the model must serve, or None for any."""
         from hmnet_ros.inference.perceiver import Perceiver
 
-        return Perceiver(
-            self.model_name(),
+        perceiver = Perceiver(
+            self.model_name(task),
             width,
             height,
             device=self.device,
             tuned=self.tuned,
             threads=self.threads or None,
             score_threshold=self.score_threshold or None,
-            output_rate=self.publish_rate,
             counters=counters,
         )
+        if task not in (None, perceiver.spec.task):
+            raise ModelError(f"{self.model} is a model for {perceiver.spec.task}, not for {task}")
+        perceiver.output_rate = self.publish_rate or TASKS[perceiver.spec.task].publish_rate
+        return perceiver

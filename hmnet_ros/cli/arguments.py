@@ -9,6 +9,7 @@ from typing import TypeVar
 from hmnet_ros.files import refuse_existing
 from hmnet_ros.recordings import Recording, open_recording
 from hmnet_ros.settings import Settings
+from hmnet_ros.tasks import TASKS
 
 Declared = TypeVar("Declared", bound=Settings)
 
@@ -66,3 +67,8 @@ def output_files(arguments: Namespace, default: str, *names: str) -> list[Path]:
     if not arguments.overwrite:
         refuse_existing(*paths)
     return paths
+
+
+def add_task(parser: ArgumentParser) -> None:
+    text = "Use this task's default model. Without it, the model decides, and else it is detection."
+    parser.add_argument("--task", choices=TASKS, help=text)

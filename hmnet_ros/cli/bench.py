@@ -19,7 +19,8 @@ from hmnet_ros.events.data import MAX_SIDE
 from hmnet_ros.events.messages import EVENT_LAYOUTS
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.models.hmnet import WARM_UP_STEPS
-from hmnet_ros.options import DetectorOptions
+from hmnet_ros.models.zoo import load_model
+from hmnet_ros.options import ModelOptions
 from hmnet_ros.recordings import Recording
 from hmnet_ros.settings import Settings, setting
 
@@ -39,13 +40,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_recording(
         parser, optional="Without one, the model alone is timed, on random events."
     )
+    shared.add_task(parser)
     shared.add_settings(parser, Load)
-    shared.add_settings(parser, DetectorOptions)
+    shared.add_settings(parser, ModelOptions)
 
 
 def run(arguments: Namespace) -> None:
     options, load = (
-        shared.read_settings(arguments, DetectorOptions),
+        shared.read_settings(arguments, ModelOptions),
         shared.read_settings(arguments, Load),
     )
     if arguments.recording is not None:
@@ -54,23 +56,26 @@ def run(arguments: Namespace) -> None:
             f"decoding   {_decoding_rate(recording) / 1e6:.0f} million events/s on one core",
             flush=True,
         )
-        print(through_ros(recording, options).summary())
+        task = arguments.task or load_model(options.model_name(None)).spec.task
+        print(through_ros(recording, {task: options})[0].summary())
         return
     print(
-        f"{options.model_name()}, {load.width}x{load.height}, "
+        f"{options.model_name(arguments.task)}, {load.width}x{load.height}, "
         f"{load.event_rate:g} million events/s, frames at 25 Hz"
     )
     print("path    ready s   mean ms  median ms    p99 ms  worst ms   steps/s")
     for name in ("plain", "tuned"):
         started_s = time.perf_counter()
-        perceiver = replace(options, tuned=name == "tuned").perceiver(load.width, load.height)
+        perceiver = replace(options, tuned=name == "tuned").perceiver(
+            arguments.task, load.width, load.height
+        )
         ready_s, ms = time.perf_counter() - started_s, _step_times_ms(perceiver, load)
         figures = (ready_s, ms.mean(), np.median(ms), np.percentile(ms, 99), ms.max())
         print(name + "".join(f"{figure:10.2f}" for figure in figures) + f"{1000 / ms.mean():11.0f}")
 
 
 def _step_times_ms(perceiver: Perceiver, load: Load) -> np.typing.NDArray[np.float64]:
-    """From events in to boxes out."""
+    """From events in to results out."""
     rng, times = np.random.default_rng(0), []
     count = round(load.event_rate * 1e6 * STEP_NS / SECOND)
     pixels = rng.integers(256, size=(load.height, load.width), dtype=np.uint8)

@@ -6,48 +6,86 @@ import tempfile
 from argparse import ArgumentParser, Namespace
 from collections import deque
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from hmnet_ros.cli import arguments as shared
 from hmnet_ros.cli.play import Pace
 from hmnet_ros.cli.simulate import DriveOptions
 from hmnet_ros.cli.through_ros import through_ros
 from hmnet_ros.events import Events
+from hmnet_ros.inference import Result
+from hmnet_ros.models.hmnet import ModelSpec
 from hmnet_ros.models.zoo import load_model
-from hmnet_ros.options import DetectorOptions
+from hmnet_ros.options import ModelOptions
+from hmnet_ros.recordings import Recording
+from hmnet_ros.render.overlay import Overlay
 from hmnet_ros.render.video import Video
+from hmnet_ros.settings import setting
 from hmnet_ros.simulation.export import export_drive
+from hmnet_ros.tasks import TASKS, parse_tasks
+
+_DRIVE = DriveOptions(seed=0)
+
+
+@dataclass(frozen=True)
+class Demo(Pace):
+    tasks: str = setting(",".join(TASKS), "Which bundled models to show, side by side.")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_recording(parser, optional="By default, a generated drive.")
     shared.add_output(parser, "demo")
-    shared.add_settings(parser, Pace)
-    shared.add_settings(parser, DetectorOptions)
+    shared.add_settings(parser, Demo)
 
 
 def run(arguments: Namespace) -> None:
-    options = shared.read_settings(arguments, DetectorOptions)
-    rate = shared.read_settings(arguments, Pace).rate
-    video_path, summary_path = shared.output_files(
-        arguments, "demo", "detections.mp4", "latency.txt"
-    )
-    classes = load_model(options.model_name()).spec.classes
+    demo = shared.read_settings(arguments, Demo)
+    models = {task: TASKS[task].bundled_model for task in parse_tasks(demo.tasks)}
+    video_path, summary_path = shared.output_files(arguments, "demo", "demo.mp4", "latency.txt")
     with tempfile.TemporaryDirectory() as scratch:
         if arguments.recording is None:
             print("Generating a drive...", flush=True)
             arguments.recording = Path(scratch, "drive")
-            export_drive(next(DriveOptions().drives()), arguments.recording)
+            export_drive(next(_DRIVE.drives()), arguments.recording)
         recording = shared.read_recording(arguments)
-        trial = through_ros(recording, options, rate)
-
+        # One node after another, so that each one's latency is its own.
+        trials = through_ros(
+            recording, {task: ModelOptions(model) for task, model in models.items()}, demo.rate
+        )
+        specs = [load_model(model).spec for model in models.values()]
         video_path.parent.mkdir(parents=True, exist_ok=True)
-        results = deque(trial.results(classes))
-        with closing(Video(video_path, classes, recording.width, recording.height)) as video:
-            for item in recording:
-                video.overlay.observe(item)
-                while results and isinstance(item, Events) and results[0].t_ns <= item.t_ns[-1]:
-                    video.add(results.popleft())
-    summary_path.write_text(trial.summary() + "\n")
+        _film(
+            video_path,
+            recording,
+            specs,
+            [deque(t.results(s.classes)) for t, s in zip(trials, specs, strict=True)],
+        )
+    summary = "\n\n".join(trial.summary() for trial in trials)
+    summary_path.write_text(summary + "\n")
     written = " and ".join(str(path) for path in (video_path, summary_path) if path.exists())
-    print(f"\n{trial.summary()}\n\nWrote {written}")
+    print(f"\n{summary}\n\nWrote {written}")
+
+
+def _film(
+    path: Path, recording: Recording, specs: list[ModelSpec], queues: list[deque[Result]]
+) -> None:
+    """Show each task's latest result, side by side."""
+    overlay, sensor = Overlay(), (recording.width, recording.height)
+    latest: dict[int, Result] = {}
+
+    def draw() -> np.typing.NDArray[np.uint8]:
+        return np.hstack([overlay.draw(latest[i], specs[i], sensor) for i in sorted(latest)])
+
+    panels = sum(map(bool, queues))
+    with closing(Video(path)) as video:
+        for item in recording:
+            overlay.observe(item)
+            if isinstance(item, Events):
+                for panel, queue in enumerate(queues):
+                    while queue and queue[0].t_ns <= item.t_ns[-1]:
+                        latest[panel] = queue.popleft()
+                if latest and len(latest) == panels:
+                    video.add(int(item.t_ns[-1]), draw)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from tqdm import tqdm
 
 from hmnet_ros.cli import arguments as shared
 from hmnet_ros.cli.simulate import DriveOptions
-from hmnet_ros.errors import SettingError
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.settings import setting
-from hmnet_ros.simulation.scene import CLASSES
-from hmnet_ros.training.evaluation import average_precision, run_on_drives
+from hmnet_ros.training.evaluation import average_answer, evaluate
+from hmnet_ros.training.first_model import check_classes
+
+_SCENES_IN_AVERAGE = 300
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,11 @@ class Evaluation(DriveOptions):
     device: str = setting("auto", "auto, cpu, cuda or cuda:N.")
     count: int = setting(100, "Of drives, with consecutive seeds.", limits=(1, 1e5))
     duration: float = setting(0.6, "Of a drive.", "s", (0.2, 20))
-    least_diagonal: int = setting(30, "Smaller objects are not scored.", "px", (0, 1000))
-    least_side: int = setting(10, "Thinner objects are not scored.", "px", (0, 1000))
+    lens: float = setting(
+        0.0, "Focal length over width. 0 is the model's own, or else any.", limits=(0, 10)
+    )
+    least_diagonal: int = setting(30, "Smaller boxes are not scored.", "px", (0, 1000))
+    least_side: int = setting(10, "Thinner boxes are not scored.", "px", (0, 1000))
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,15 +36,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    task = shared.read_settings(arguments, Evaluation)
-    perceiver = Perceiver(
-        task.model, task.width, task.height, device=task.device, score_threshold=0.01
-    )
-    if perceiver.spec.classes != CLASSES:
-        raise SettingError(f"{task.model} must have the classes {CLASSES} of generated scenes")
-    drives = tqdm(islice(task.drives(), task.count), total=task.count, disable=None, leave=False)
-    sizes = task.least_diagonal, task.least_side
-    print(f"{'':16}{'':12}  AP50    AP")
-    for mode, pairs in run_on_drives(perceiver, drives, sizes).items():
-        for name, (ap50, ap) in average_precision(pairs, CLASSES, sizes).items():
-            print(f"{mode:16}{name:12}{ap50:6.3f}{ap:6.3f}")
+    job = shared.read_settings(arguments, Evaluation)
+    perceiver = Perceiver(job.model, job.width, job.height, device=job.device, score_threshold=0.01)
+    spec, baseline = perceiver.spec, None
+    check_classes(job.model, spec)
+    job = replace(job, lens=job.lens or spec.lens)
+    if spec.task != "detection":
+        seen = islice(job.drives("train"), _SCENES_IN_AVERAGE)
+        baseline = average_answer(spec, (drive.scene.render(0) for drive in seen))
+    drives = tqdm(islice(job.drives(), job.count), total=job.count, disable=None, leave=False)
+    reports = evaluate(perceiver, drives, (job.least_diagonal, job.least_side), baseline)
+    print(" " * 20 + "".join(f"{name:>18}" for name in reports))
+    for metric in reports["with frames"]:
+        print(f"{metric:20}" + "".join(f"{report[metric]:18.3f}" for report in reports.values()))

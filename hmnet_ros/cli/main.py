@@ -11,14 +11,15 @@ from typing import NoReturn
 from hmnet_ros.errors import HmnetError, SettingError
 
 COMMANDS = {
-    "run": "Detect objects in a recording, and write JSON lines and a video.",
+    "run": "Run a model on a recording, and write its results and a video.",
     "info": "Describe a recording.",
+    "models": "List, describe and download models.",
     "play": "Publish a recording on ROS topics.",
-    "demo": "Play a recording into the node, and write a video and a latency summary.",
+    "demo": "Play a recording into the nodes, and write a video and a latency summary.",
     "bench": "Time a model, and with a recording the decoder and the trip through ROS.",
     "simulate": "Generate a labelled drive as a ROS 2 bag.",
-    "train": "Train a detector on generated scenes.",
-    "eval": "Score a detector on generated drives.",
+    "train": "Train a model on generated scenes.",
+    "eval": "Score a model on generated drives.",
 }
 """Each is a module here with ``add_arguments`` and ``run``. Only the chosen one is imported."""
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from hmnet_ros.cli import arguments as shared
-from hmnet_ros.events.messages import IMAGE_TYPES
+from hmnet_ros.events.messages import CAMERA_INFO, IMAGE_TYPES
 from hmnet_ros.settings import Settings, setting
 
 
@@ -21,11 +21,14 @@ class Playback(Pace):
     loop: bool = setting(False, "Start again at the end.")
     clock: bool = setting(False, "Also publish /clock.")
     wait: bool = setting(True, "Start only once the events have a subscriber.")
-    follow: str = setting("", "A node's stats topic. Playing pauses while that node is behind.")
+    follow: str = setting(
+        "", "Stats topics, by commas. Playing pauses while one of those nodes is behind."
+    )
     publish_events: str = setting(
         "", "Publish the events on this topic instead of the recorded one."
     )
     publish_images: str = setting("", "Likewise for the frames.")
+    publish_camera_info: str = setting("", "Likewise for the calibration.")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -40,14 +43,15 @@ def run(arguments: Namespace) -> None:
     from hmnet_ros.nodes.player import Player
     from hmnet_ros.nodes.runtime import ros_running
 
-    renames = {
-        topic.name: playback.publish_images
-        for topic in recording.topics
-        if topic.type in IMAGE_TYPES
+    targets = dict.fromkeys(IMAGE_TYPES, playback.publish_images) | {
+        CAMERA_INFO: playback.publish_camera_info
     }
-    renames[recording.topics[0].name] = playback.publish_events
+    renames = {
+        topic.name: targets.get(topic.type, playback.publish_events) for topic in recording.topics
+    }
+    follow = {topic.strip() for topic in playback.follow.split(",")} - {""}
     with suppress(KeyboardInterrupt), ros_running(arguments.ros_args):
-        player = Player(recording, renames, playback.clock, playback.follow)
+        player = Player(recording, renames, playback.clock, follow)
         try:
             if playback.wait or playback.follow:
                 player.wait_for_subscribers()

@@ -8,69 +8,92 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
 
+import cv2
+import numpy as np
 from tqdm import tqdm
 
 from hmnet_ros.cli import arguments as shared
 from hmnet_ros.events import SECOND, STEP_NS
-from hmnet_ros.inference import Detections
-from hmnet_ros.options import DetectorOptions
+from hmnet_ros.inference import Detections, Result, Segmentation
+from hmnet_ros.options import ModelOptions
+from hmnet_ros.render.overlay import Overlay
 from hmnet_ros.render.video import Video
+
+_NAMES = {"detection": "detections", "segmentation": "labels", "depth": "depth"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_recording(parser)
     shared.add_output(parser, "the recording's name with _hmnet")
-    parser.add_argument("--no-video", action="store_true", help="Write only the JSON lines.")
-    shared.add_settings(parser, DetectorOptions)
+    parser.add_argument("--no-video", action="store_true", help="Write only the results.")
+    shared.add_task(parser)
+    shared.add_settings(parser, ModelOptions)
 
 
 def run(arguments: Namespace) -> None:
-    options = shared.read_settings(arguments, DetectorOptions)
+    options = shared.read_settings(arguments, ModelOptions)
     recording = shared.read_recording(arguments)
-    names = ["detections.jsonl"] + ["detections.mp4"] * (not arguments.no_video)
-    paths = shared.output_files(arguments, f"{recording.path.resolve().stem}_hmnet", *names)
-    perceiver = options.perceiver(recording.width, recording.height)
-    classes, started_s = perceiver.spec.classes, time.monotonic()
-    print(f"model {options.model_name()}, trained on {perceiver.spec.trained_on}", file=sys.stderr)
+    perceiver = options.perceiver(arguments.task, recording.width, recording.height)
+    spec, name = perceiver.spec, _NAMES[perceiver.spec.task]
+    default = f"{recording.path.resolve().stem}_hmnet"
+    paths = lines_path, video_path, maps = shared.output_files(
+        arguments, default, f"{name}.jsonl", f"{name}.mp4", name
+    )
+    print(f"model {options.model_name(spec.task)}, trained on {spec.trained_on}", file=sys.stderr)
 
-    paths[0].parent.mkdir(parents=True, exist_ok=True)
+    for stale in [*maps.glob("[0-9]" * 6 + ".png"), *maps.glob("[0-9]" * 6 + ".npy"), video_path]:
+        stale.unlink(missing_ok=True)
+    (maps.parent if spec.task == "detection" else maps).mkdir(parents=True, exist_ok=True)
+    overlay, started_s, written = Overlay(), time.monotonic(), 0
     with (
-        paths[0].open("w") as lines,
-        closing(Video(paths[-1], classes, *perceiver.sensor)) as video,
+        lines_path.open("w") as lines,
+        closing(Video(video_path)) as video,
         tqdm(unit=" results", disable=None, leave=False) as progress,
     ):
 
-        def write(results: list[Detections]) -> None:
-            progress.update(len(results))
+        def write(results: list[Result]) -> None:
+            nonlocal written
             for result in results:
-                print(_json_line(result, classes), file=lines)
+                print(
+                    json.dumps({"t_ns": result.t_ns} | _save(result, spec.classes, maps, written)),
+                    file=lines,
+                )
+                written += 1
                 if not arguments.no_video:
-                    video.add(result)
+                    video.add(result.t_ns, partial(overlay.draw, result, spec, perceiver.sensor))
+            progress.update(len(results))
 
         for item in recording:
-            video.overlay.observe(item)
+            overlay.observe(item)
             write(perceiver.feed(item))
         write(perceiver.flush())
 
-    counters = perceiver.counters
-    covered_s, spent_s = counters.steps * STEP_NS / SECOND, time.monotonic() - started_s
-    written = ", ".join(str(path) for path in paths if path.exists())
-    print(
-        f"{counters.outputs} results for {covered_s:.2f} s of events in {spent_s:.2f} s: {written}"
-    )
-    if not counters.outputs:
+    covered_s, spent_s = perceiver.counters.steps * STEP_NS / SECOND, time.monotonic() - started_s
+    files = ", ".join(str(path) for path in paths if path.exists())
+    print(f"{written} results for {covered_s:.2f} s of events in {spent_s:.2f} s: {files}")
+    if not written:
         print("The recording ends within the warm-up of 105 ms.")
-    for name, count in (recording.counters.faults() | counters.faults()).items():
-        print(f"{name.replace('_', ' ')}: {count}")
+    for fault, count in (recording.counters.faults() | perceiver.counters.faults()).items():
+        print(f"{fault.replace('_', ' ')}: {count}")
 
 
-def _json_line(result: Detections, classes: Sequence[str]) -> str:
-    line = {
-        "t_ns": result.t_ns,
-        "boxes": result.boxes.astype(float).round(3).tolist(),
-        "scores": result.scores.astype(float).round(5).tolist(),
-        "class_ids": result.class_ids.tolist(),
-        "classes": [classes[class_id] for class_id in result.class_ids],
-    }
-    return json.dumps(line)
+def _save(result: Result, classes: Sequence[str], maps: Path, number: int) -> dict[str, Any]:
+    """Write a map to its own file. Returns the fields of the result's JSON line."""
+    if isinstance(result, Detections):
+        return {
+            "boxes": result.boxes.astype(float).round(3).tolist(),
+            "scores": result.scores.astype(float).round(5).tolist(),
+            "class_ids": result.class_ids.tolist(),
+            "classes": [classes[class_id] for class_id in result.class_ids],
+        }
+    if isinstance(result, Segmentation):
+        path = maps / f"{number:06d}.png"
+        path.write_bytes(cv2.imencode(".png", result.labels)[1].tobytes())
+    else:
+        path = maps / f"{number:06d}.npy"
+        np.save(path, result.depth_m)
+    return {"file": f"{maps.name}/{path.name}"}

@@ -28,15 +28,20 @@ class DriveOptions(Settings):
     duration: float = setting(4.0, "Of a drive.", "s", (0.2, 20))
     width: int = setting(346, "Of the sensor.", "px", (32, MAX_SIDE))
     height: int = setting(260, "Of the sensor.", "px", (32, MAX_SIDE))
+    lens: float = setting(
+        0.75, "Focal length over width. 0 is any from 0.6 to 1.4.", limits=(0, 10)
+    )
     imagery: str = setting(
         "", "A folder of photographs, whose val split gives textures and cut-outs."
     )
 
-    def drives(self) -> Iterator[Drive]:
+    def drives(self, split: str = "val") -> Iterator[Drive]:
         """One for each seed, from this one on."""
-        scenes = SceneGenerator(Textures(Path(self.imagery) if self.imagery else None, "val"))
+        scenes = SceneGenerator(Textures(Path(self.imagery) if self.imagery else None, split))
         for seed in count(self.seed):
-            scene = scenes.generate(seed, (self.width, self.height), self.rig, self.duration)
+            scene = scenes.generate(
+                seed, (self.width, self.height), self.rig, self.duration, lens=self.lens
+            )
             yield Drive(scene, seed, self.duration)
 
 

@@ -173,6 +173,19 @@ def image_message(frame: Frame, frame_id: str) -> Message:
     )
 
 
+def camera_info(
+    header: Header, width: int, height: int, intrinsics: tuple[float, float, float]
+) -> Message:
+    """For a lens without distortion, given its focal length and principal point."""
+    focal, cx, cy = intrinsics
+    projection = np.array([[focal, 0, cx, 0], [0, focal, cy, 0], [0, 0, 1, 0]])
+    whole: Any = typestore().types["sensor_msgs/msg/RegionOfInterest"]
+    matrices = np.zeros(5), projection[:, :3].ravel(), np.eye(3).ravel(), projection.ravel()
+    return _serialise(
+        CAMERA_INFO, header, height, width, "plumb_bob", *matrices, 0, 0, whole(0, 0, 0, 0, False)
+    )
+
+
 def as_cdr(message: Message) -> Message:
     """The same message as ROS 2 sends it."""
     if message.serialisation == "cdr":

@@ -13,9 +13,8 @@ from hmnet_ros.events import SECOND, STEP_NS, Events, Frame
 from hmnet_ros.events.camera import CameraStream, rehearse_decoding
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.messages import Message
-from hmnet_ros.inference.detections import Detections
 from hmnet_ros.inference.inbox import Arrival, Inbox
-from hmnet_ros.inference.perceiver import Perceiver
+from hmnet_ros.inference.perceiver import Perceiver, Result
 
 # How long the next message may have waited before each remedy sets in.
 _SKIP_OUTPUTS_S = 0.04
@@ -31,7 +30,7 @@ _DROP_MEMORY_S = 1.0
 
 class Sink(Protocol):
     def on_item(self, item: Events | Frame) -> None: ...
-    def on_result(self, result: Detections) -> None: ...
+    def on_result(self, result: Result) -> None: ...
     def on_bad_message(self, error: MessageError) -> None: ...
 
 
@@ -75,12 +74,8 @@ class LiveStream:
         """A running mean."""
         self.drop_share = 0.0
         """Of the events of the last second."""
-        self._make_perceiver, self._sink, self._policy, self._clock = (
-            make_perceiver,
-            sink,
-            policy,
-            clock,
-        )
+        self._make_perceiver, self._sink = make_perceiver, sink
+        self._policy, self._clock = policy, clock
         self._inbox = Inbox(policy.cap_bytes, self.counters)
         self._wanted_rate = self.perceiver.output_rate
         self._current: Arrival | None = None
@@ -141,14 +136,11 @@ class LiveStream:
                 result = next(steps)
             except StopIteration:
                 break
-            self.step_cost_s += (self._clock() - started_s - self.step_cost_s) / min(
-                self.counters.steps, 20
-            )
+            cost_s = self._clock() - started_s
+            self.step_cost_s += (cost_s - self.step_cost_s) / min(self.counters.steps, 20)
             if result is None:
-                self.counters.skipped_outputs += (
-                    self.perceiver.output_rate != self._wanted_rate
-                    and not self.perceiver.warming_up
-                )
+                slowed = self.perceiver.output_rate != self._wanted_rate
+                self.counters.skipped_outputs += slowed and not self.perceiver.warming_up
             elif self.trustworthy:
                 self._sink.on_result(result)
                 answered_s = self._clock()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +17,12 @@ from hmnet_ros.events.windows import Window, Windower
 from hmnet_ros.inference.detections import BoxDecoder, Detections
 from hmnet_ros.inference.devices import choose_device, choose_threads
 from hmnet_ros.inference.frames import FrameQueue
+from hmnet_ros.inference.maps import Depth, MapDecoder, Segmentation
 from hmnet_ros.inference.tuning import tune_for_cpu
 from hmnet_ros.models.hmnet import CYCLE, WARM_UP_STEPS, Images, batch_tokens, tokenise
 from hmnet_ros.models.zoo import load_model
+
+Result = Detections | Segmentation | Depth
 
 _Z3_DELAY_STEPS = 4
 """A frame arrives about 10 ms after the events of its time, so z3 waits 20 ms for it."""
@@ -26,6 +30,8 @@ _Z3_DELAY_STEPS = 4
 
 class Perceiver:
     """Runs one HMNet on one camera's stream.
+
+    Results are :class:`Detections`, :class:`Segmentation` or :class:`Depth`, by the model's task.
 
     Args:
         model: A name from the zoo, or a checkpoint's path.
@@ -73,7 +79,8 @@ class Perceiver:
         """The whole factor by which a large sensor is scaled down for the model."""
         self._size = -(-width // self.scale), -(-height // self.scale)
         self._grid = spec.architecture.grid(*self._size)
-        self._decode = BoxDecoder(spec, self._grid, self.sensor, self.scale)
+        decoder = BoxDecoder if spec.task == "detection" else MapDecoder
+        self._decode = decoder(spec, self._grid, self.sensor, self.scale)
         self._initial = self._model.backbone.initial_state(1, self._grid, _Z3_DELAY_STEPS)
         self.counters = Counters()
         if tuned and self.device.type == "cpu":
@@ -93,12 +100,12 @@ class Perceiver:
         self._frames = FrameQueue(self.counters)
         self._forget()
 
-    def feed(self, item: Events | Frame) -> list[Detections]:
+    def feed(self, item: Events | Frame) -> list[Any]:
         """Take the next item of the stream, and return a result for each step that it closed."""
         self.submit(item)
         return [result for result in self.steps() if result is not None]
 
-    def flush(self) -> list[Detections]:
+    def flush(self) -> list[Any]:
         """Close the open window, as at the end of a recording, and return the results."""
         return [result for result in map(self._step, self.windows.flush()) if result is not None]
 
@@ -112,7 +119,7 @@ class Perceiver:
         self.counters.outside_events += len(item) - len(inside)
         self.windows.push(inside.copy())  # the caller may reuse its buffers
 
-    def steps(self) -> Iterator[Detections | None]:
+    def steps(self) -> Iterator[Result | None]:
         """The second half of :meth:`feed`: step by step, with None where no result is due."""
         return map(self._step, iter(self.windows.pop, None))
 
@@ -130,7 +137,7 @@ class Perceiver:
         self.feed(Events(t_ns, *np.zeros((3, len(t_ns)), int)))
         self.feed(Events([-SECOND], [0], [0], [0]))  # type: ignore[arg-type]
 
-    def _step(self, window: Window) -> Detections | None:
+    def _step(self, window: Window) -> Result | None:
         if window.after_jump:
             self._forget()
             self._frames.restart(window.start_ns)
@@ -152,7 +159,9 @@ class Perceiver:
             self._forget()
             return None
         self.counters.outputs += 1
-        return self._decode(window.end_ns, raw, self.score_threshold)
+        if isinstance(self._decode, BoxDecoder):
+            return self._decode(window.end_ns, raw, self.score_threshold)
+        return self._decode(window.end_ns, raw)
 
     def _images(self, window: Window) -> Images | None:
         if self._state.step % CYCLE == 1:

@@ -1,9 +1,9 @@
-"""The authors' checkpoints: which there are, and how their tensors map onto our modules."""
+"""The authors' checkpoints: how their tensors map onto our modules."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 
@@ -11,31 +11,12 @@ import torch
 from torch import Tensor
 
 from hmnet_ros.errors import ModelError
-from hmnet_ros.models.hmnet import VARIANTS, HMNet, ModelSpec
+from hmnet_ros.models.catalogue import published_spec
+from hmnet_ros.models.hmnet import HMNet, ModelSpec
 from hmnet_ros.models.hmnet.architecture import coarser
 from hmnet_ros.models.weights import build, read_torch_file
 
-RELEASE_URL = "https://github.com/hamarh/HMNet_pth/releases/download/v0.2.0"
-LICENCE = "CC BY-SA 4.0, by Hamaguchi et al. (AIST)"
-
-
-@dataclass(frozen=True)
-class Published:
-    file_name: str
-    spec: ModelSpec
-
-
-def _gen1(variant: str, suffix: str, clips: str) -> Published:
-    trained_on = f"GEN1 (real driving, events only), {clips} clips"
-    spec = ModelSpec(VARIANTS[variant], ("car", "pedestrian"), (304, 240), trained_on)
-    return Published(f"gen1_hmnet_{variant}{suffix}.pth", spec)
-
-
-PUBLISHED = {
-    f"gen1-{variant.lower()}{name}": _gen1(variant, suffix, clips)
-    for name, suffix, clips in (("", "_tbptt", "8.1 s"), ("-stage1", "", "200 ms"))
-    for variant in ("B1", "L1", "B3", "L3")
-}
+_INITIAL = "backbone.memory1.init_latent"
 
 # From the authors' names to ours, applied in order.
 _RENAMES = (
@@ -84,15 +65,24 @@ _RENAMES = (
     (r"^neck\.pyramid_fuse\.0\.fuse\.1\.out_conv", "head.neck.p3"),
     (r"^neck\.pyramid_fuse\.1\.fuse\.(\d)\.out_conv", lambda m: f"head.neck.p{int(m[1]) + 1}"),
     (r"^bbox_head", "head"),
+    (r"^(seg|reg)_head\.head", "head.predictor"),
+    (r"^aux_head\.head", "head.auxiliary"),
+    (r"(predictor|auxiliary)\.0", r"\1"),
+    (r"(predictor|auxiliary)\.1\.conv", r"\1.out"),
+)
+_TOP_DOWN_NECK = (
+    (r"^neck\.extra_convs\.(\d)", lambda m: f"head.neck.strided.p{int(m[1]) + 2}"),
+    (r"^neck\.pyramid_fuse\.0\.fuse\.(\d)\.out_conv", lambda m: f"head.neck.p{int(m[1]) + 1}"),
 )
 
 
 def translate(tensors: dict[str, Tensor], spec: ModelSpec) -> dict[str, Tensor]:
     """The authors' tensors under our names, with each initial memory laid out as a grid."""
-    ours = {}
+    top_down = spec.task == "segmentation" and spec.architecture.levels == 1
+    ours, renames = {}, (*(_TOP_DOWN_NECK if top_down else ()), *_RENAMES)
     for theirs, tensor in tensors.items():
         name = theirs
-        for pattern, replacement in _RENAMES:
+        for pattern, replacement in renames:
             name = re.sub(pattern, replacement, name)
         if not name.endswith("relative_position_indices"):  # a constant
             ours[name] = tensor
@@ -104,13 +94,36 @@ def translate(tensors: dict[str, Tensor], spec: ModelSpec) -> dict[str, Tensor]:
     return ours
 
 
-def load_published(path: Path, spec: ModelSpec, sensor: tuple[int, int] | None = None) -> HMNet:
-    """Load a bare or a wrapped state dictionary strictly."""
+def _spec_from_keys(tensors: dict[str, Tensor], path: Path) -> ModelSpec:
+    def has(prefix: str) -> bool:
+        return any(name.startswith(prefix) for name in tensors)
+
+    if has("reg_head."):
+        raise ModelError(
+            f"{path} is a depth model, whose keys do not tell MVSEC from Eventscape: "
+            "give it its published name, such as mvsec_hmnet_B3.pth"
+        )
+    if _INITIAL not in tensors:
+        raise ModelError(f"{path} is not an HMNet checkpoint")
+    variant = "L" if tensors[_INITIAL].shape[-1:] == (256,) else "B"
+    if has("backbone.memory3."):
+        variant += "3-fuse" if has("backbone.memory3.write_image.") else "3"
+    else:
+        variant += "1"
+    spec = published_spec("dsec" if has("seg_head.") else "gen1", variant)
+    return replace(spec, trained_on=f"unknown data, in the format of {spec.trained_on.split()[0]}")
+
+
+def load_published(
+    path: Path, spec: ModelSpec | None, sensor: tuple[int, int] | None = None
+) -> HMNet:
+    """Load a bare or a wrapped state dictionary strictly. Without a spec, the keys decide."""
     content = read_torch_file(path)
     tensors = content.get("state_dict", content) if isinstance(content, dict) else None
     if not isinstance(tensors, dict) or not all(isinstance(t, Tensor) for t in tensors.values()):
         raise ModelError(f"{path} holds no state dictionary")
-    arch, initial = spec.architecture, tensors.get("backbone.memory1.init_latent", torch.empty(0))
+    spec = spec or _spec_from_keys(tensors, path)
+    arch, initial = spec.architecture, tensors.get(_INITIAL, torch.empty(0))
     if sensor and initial.shape[1:2] == (prod(arch.grid(*sensor)),) != (prod(arch.initial_grid),):
         spec = replace(
             spec, sensor=sensor, architecture=replace(arch, initial_grid=arch.grid(*sensor))

@@ -13,17 +13,30 @@ from tqdm import tqdm
 
 from hmnet_ros.errors import ModelError
 from hmnet_ros.files import written_whole
+from hmnet_ros.models.catalogue import LICENCE, PUBLISHED, RELEASE_URL
 from hmnet_ros.models.hmnet import HMNet
-from hmnet_ros.models.published import LICENCE, PUBLISHED, RELEASE_URL, Published, load_published
+from hmnet_ros.models.published import load_published
 from hmnet_ros.models.weights import load_weights
+from hmnet_ros.tasks import TASKS
 
-BUNDLED = {"det-nano": Path(__file__).parent / "bundled" / "det-nano.safetensors"}
-_TIMEOUT_S = 20
+BUNDLED = {
+    task.bundled_model: Path(__file__).parent / "bundled" / f"{task.bundled_model}.safetensors"
+    for task in TASKS.values()
+}
+_TIMEOUT_S = 10
 
 
 def cache_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hmnet_ros"
     return Path(os.environ.get("HMNET_CACHE") or default)
+
+
+def cached_path(name: str) -> Path:
+    return cache_folder() / PUBLISHED[name].file_name
+
+
+def download_url(name: str) -> str:
+    return f"{os.environ.get('HMNET_MODEL_URL') or RELEASE_URL}/{PUBLISHED[name].file_name}"
 
 
 def load_model(model: str | os.PathLike[str], sensor: tuple[int, int] | None = None) -> HMNet:
@@ -39,31 +52,24 @@ def load_model(model: str | os.PathLike[str], sensor: tuple[int, int] | None = N
     if name in BUNDLED:
         return load_weights(BUNDLED[name])
     if name in PUBLISHED:
-        published = PUBLISHED[name]
-        path = cache_folder() / published.file_name
+        path = cached_path(name)
         return (
-            load_published(path, published.spec, sensor)
-            if path.exists()
-            else _download(published, path)
+            load_published(path, PUBLISHED[name].spec, sensor) if path.exists() else _download(name)
         )
     path = Path(name).expanduser()
     if not path.is_file():
-        names = ", ".join([*BUNDLED, *PUBLISHED])
-        raise ModelError(f"the model {name!r} is neither a file nor one of {names}")
+        raise ModelError(
+            f"the model {name!r} is neither a file nor one of those that `hmnet models` lists"
+        )
     if path.suffix == ".safetensors":
         return load_weights(path)
-    for published in PUBLISHED.values():
-        if published.file_name == path.name:
-            return load_published(path, published.spec, sensor)
-    raise ModelError(
-        f"cannot tell which model {path} is: it must be a .safetensors file from `hmnet train`, "
-        "or keep its published name, such as gen1_hmnet_B1_tbptt.pth"
-    )
+    specs = {published.file_name: published.spec for published in PUBLISHED.values()}
+    return load_published(path, specs.get(path.name), sensor)
 
 
-def _download(published: Published, path: Path) -> HMNet:
+def _download(name: str) -> HMNet:
     """Only a file that loads enters the cache."""
-    url = f"{os.environ.get('HMNET_MODEL_URL') or RELEASE_URL}/{published.file_name}"
+    url, path, spec = download_url(name), cached_path(name), PUBLISHED[name].spec
     try:
         with written_whole(path) as partial:
             with (
@@ -76,10 +82,11 @@ def _download(published: Published, path: Path) -> HMNet:
                     shutil.copyfileobj(response, counted)
                 if file.tell() < size:
                     raise OSError(f"it ended after {file.tell()} of {size} bytes")
-            return load_published(partial, published.spec)
+            return load_published(partial, spec)
     except (OSError, ValueError, http.client.HTTPException, ModelError) as error:
         cause = "what arrived is not that checkpoint" if isinstance(error, ModelError) else error
         raise ModelError(
             f"cannot download {url} into {path.parent} ({cause}): put the file there yourself, "
-            "set HMNET_CACHE to another folder, or use the bundled det-nano"
+            f"set HMNET_CACHE to another folder, "
+            f"or use the bundled {TASKS[spec.task].bundled_model}"
         ) from error

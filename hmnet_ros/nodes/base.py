@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import array
 import gc
 import sys
 import threading
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any
 
 import cv2
 import rclpy
 from builtin_interfaces.msg import Time
-from cv_bridge import CvBridge
 from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
@@ -24,12 +23,13 @@ from vision_msgs.msg import LabelInfo, VisionClass
 from hmnet_ros.errors import HmnetError, MessageError
 from hmnet_ros.events import SECOND, Events, Frame
 from hmnet_ros.events.messages import EVENT_LAYOUTS, IMAGE_TYPES
-from hmnet_ros.inference import Detections
+from hmnet_ros.inference import Result
 from hmnet_ros.inference.live import LiveStream, Policy
 from hmnet_ros.nodes.declaring import declare_parameters
 from hmnet_ros.nodes.health import STATS_PERIOD_S, Health
+from hmnet_ros.nodes.image_output import image_message
 from hmnet_ros.nodes.inputs import Input
-from hmnet_ros.nodes.parameters import DetectionParameters
+from hmnet_ros.nodes.parameters import NodeParameters
 from hmnet_ros.nodes.runtime import ros_running
 from hmnet_ros.render.overlay import Overlay
 
@@ -41,24 +41,27 @@ class HmnetNode(LifecycleNode, ABC):
 
     live: LiveStream
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name, automatically_declare_parameters_from_overrides=True)
-        self.settings = declare_parameters(self, DetectionParameters)
+    def __init__(self, task: str, label_topic: str) -> None:
+        super().__init__(f"hmnet_{task}", automatically_declare_parameters_from_overrides=True)
+        self._task = task
+        self.settings = declare_parameters(self, NodeParameters)
         self.failure: BaseException | None = None
         """What stopped the worker, or kept the node from starting by itself."""
         self._debug = self.create_publisher(Image, "~/debug/image", 1)
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        self._label_info = self.create_publisher(LabelInfo, "~/label_info", latched)
-        self._bridge, self._steady = CvBridge(), Clock(clock_type=ClockType.STEADY_TIME)
+        self._label_info = (
+            self.create_publisher(LabelInfo, label_topic, latched) if label_topic else None
+        )
+        self._steady = Clock(clock_type=ClockType.STEADY_TIME)
         self._health: Health | None = None
         self._inputs: list[Input] = []
         self._periodic: list[Any] = []
         self._worker: threading.Thread | None = None
         self._stopping = threading.Event()
-        self._undrawn: Detections | None = None
+        self._undrawn: Result | None = None
 
     @abstractmethod
-    def publish_result(self, result: Detections, header: Header) -> None:
+    def publish_result(self, result: Any, header: Header) -> None:
         """Called on the worker's thread."""
 
     def on_configure(self, _: object) -> TransitionCallbackReturn:
@@ -68,7 +71,7 @@ class HmnetNode(LifecycleNode, ABC):
         )
         sensor = settings.expected_width, settings.expected_height
         try:
-            self.live = LiveStream(settings.perceiver, sensor, self, policy)
+            self.live = LiveStream(partial(settings.perceiver, self._task), sensor, self, policy)
         except Exception as error:  # rclpy would swallow it
             if settings.autostart:
                 self.failure = error
@@ -76,15 +79,15 @@ class HmnetNode(LifecycleNode, ABC):
                 self.get_logger().error(str(error))
             return TransitionCallbackReturn.FAILURE
         perceiver = self.live.perceiver
-        self._overlay = Overlay(perceiver.spec.classes)
-        self._health = Health(self, self.live, settings.model_name())
-        classes = [
-            VisionClass(class_id=i, class_name=name)
-            for i, name in enumerate(perceiver.spec.classes)
-        ]
-        self._label_info.publish(
-            LabelInfo(class_map=classes, threshold=float(perceiver.score_threshold))
-        )
+        self._overlay = Overlay()
+        self._health = Health(self, self.live, settings.model_name(self._task))
+        if self._label_info is not None:
+            classes = [
+                VisionClass(class_id=i, class_name=name)
+                for i, name in enumerate(perceiver.spec.classes)
+            ]
+            threshold = float(perceiver.score_threshold) if self._task == "detection" else 0.0
+            self._label_info.publish(LabelInfo(class_map=classes, threshold=threshold))
         self.get_logger().info(
             "; ".join(f"{key}: {value}" for key, value in self._health.about_model().items())
         )
@@ -142,7 +145,7 @@ class HmnetNode(LifecycleNode, ABC):
     def on_item(self, item: Events | Frame) -> None:
         self._overlay.observe(item)
 
-    def on_result(self, result: Detections) -> None:
+    def on_result(self, result: Result) -> None:
         self.publish_result(result, self._header(result))
         self._undrawn = result
 
@@ -162,7 +165,7 @@ class HmnetNode(LifecycleNode, ABC):
         for source in self._inputs:
             source.follow_publisher()
 
-    def _header(self, result: Detections) -> Header:
+    def _header(self, result: Result) -> Header:
         camera = self.live.camera
         sec, nanosec = divmod(result.t_ns + camera.clock.offset_ns, SECOND)
         # A wild camera clock must not raise here: a stamp's seconds have 31 bits.
@@ -171,12 +174,10 @@ class HmnetNode(LifecycleNode, ABC):
     def _publish_overlay(self) -> None:
         result, self._undrawn = self._undrawn, None
         if result is not None and self._debug.get_subscription_count():
-            picture = self._overlay.draw(result, *self.live.perceiver.sensor)
-            # cv_bridge assigns the bytes one checked element at a time, so it gets only one row.
-            image = self._bridge.cv2_to_imgmsg(picture[:1], "rgb8")
-            image.height, image.data = len(picture), array.array("B", picture.tobytes())
-            image.header = self._header(result)
-            self._debug.publish(image)
+            picture = self._overlay.draw(
+                result, self.live.perceiver.spec, self.live.perceiver.sensor
+            )
+            self._debug.publish(image_message(picture, "rgb8", self._header(result)))
 
 
 def run_node(node_class: type[Any]) -> int:

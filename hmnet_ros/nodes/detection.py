@@ -13,7 +13,7 @@ _QUEUE_DEPTH = 200
 
 class DetectionNode(HmnetNode):
     def __init__(self) -> None:
-        super().__init__("hmnet_detection")
+        super().__init__("detection", "~/label_info")
         self._detections = self.create_publisher(Detection2DArray, "~/detections", _QUEUE_DEPTH)
 
     def publish_result(self, result: Detections, header: Header) -> None:

@@ -17,6 +17,7 @@ from hmnet_ros.events import SECOND, STEP_NS
 from hmnet_ros.inference.live import LiveStream
 from hmnet_ros.msg import Stats
 from hmnet_ros.nodes.inputs import Input
+from hmnet_ros.tasks import TASKS
 
 STATS_PERIOD_S = 0.1
 _SILENCE_S = 2.0
@@ -117,7 +118,8 @@ class Health:
             return DiagnosticStatus.WARN, "waiting for events", events.why_silent()
         if not live.trustworthy:
             rate = 0.8 * STEP_NS / SECOND / max(live.step_cost_s, STEP_NS / SECOND)
-            remedy = f"play at a rate of {rate:.2g}, or use a faster model (det-nano) or device"
+            faster = TASKS[live.perceiver.spec.task].bundled_model
+            remedy = f"play at a rate of {rate:.2g}, or use a GPU or the model {faster}"
             return (
                 DiagnosticStatus.ERROR,
                 "results withheld",

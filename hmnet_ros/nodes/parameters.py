@@ -4,22 +4,30 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from hmnet_ros.options import DetectorOptions
+from hmnet_ros.options import ModelOptions
 from hmnet_ros.settings import Declaration, setting
+from hmnet_ros.tasks import TASKS
 
 LAUNCH_ARGUMENTS = {
     "events_topic": Declaration("/event_camera/events", "The events to read."),
     "image_topic": Declaration("/event_camera/image_raw", "The frames to read, raw or compressed."),
+    "camera_info_topic": Declaration(
+        "", "The event camera's calibration. By default, the one beside the events."
+    ),
     "namespace": Declaration("", "The node's namespace."),
     "params_file": Declaration("", "A parameter file to read after the package's own."),
     "use_sim_time": Declaration(False, "Follow /clock. With a bag, also publish it."),
     "bag": Declaration("", "A recording to play, no faster than the node can follow."),
     "rviz": Declaration(False, "Show the overlay in RViz."),
 }
+PERCEPTION_ARGUMENTS = {
+    "tasks": Declaration(",".join(TASKS), "The nodes to run, separated by commas."),
+    **{f"{task}_model": Declaration("", f"The {task} node's model.") for task in TASKS},
+}
 
 
 @dataclass(frozen=True)
-class DetectionParameters(DetectorOptions):
+class NodeParameters(ModelOptions):
     overload: str = setting(
         "drop",
         "When behind: drop stays current, and queue keeps everything.",

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from builtin_interfaces.msg import Time
@@ -36,7 +37,7 @@ class Player(Node):
         recording: What to play.
         renames: Topics to publish under other names.
         clock: Also publish ``/clock``.
-        follow: A node's stats topic. Playing pauses while that node is behind.
+        follow: Nodes' stats topics. Playing pauses while one of those nodes is behind.
     """
 
     def __init__(
@@ -44,10 +45,11 @@ class Player(Node):
         recording: Recording,
         renames: Mapping[str, str],
         clock: bool = False,
-        follow: str = "",
+        follow: Collection[str] = (),
     ) -> None:
         super().__init__("hmnet_player", start_parameter_services=False)
         self._recording, self._outputs = recording, {}
+        self._stats: dict[str, Any] = {}
         self._spinner = SingleThreadedExecutor()
         self._spinner.add_node(self)
         try:
@@ -59,19 +61,19 @@ class Player(Node):
                 self._outputs[name] = self.create_publisher(
                     message_class(type_name), renames.get(name) or name, qos
                 )
-            self._followed = (
-                self.create_subscription(Stats, follow, self._on_stats, 1) if follow else None
-            )
+            self._followed = [
+                self.create_subscription(Stats, topic, partial(self._stats.__setitem__, topic), 1)
+                for topic in follow
+            ]
         except InvalidTopicNameException as error:
             raise SettingError(" ".join(str(error).split()).rstrip(" ^")) from error
         self._clock_output = self.create_publisher(Clock, "/clock", 10) if clock else None
-        self._stats: Any = None
 
     def wait_for_subscribers(self) -> None:
-        """Until the events have a subscriber, and the node to follow has reported."""
+        """Until the events have a subscriber, and the nodes to follow have reported."""
         events = self._outputs[self._recording.topics[0].name]
         self.get_logger().info(f"waiting for a subscriber to {events.topic_name}")
-        while not events.get_subscription_count() or (self._followed and self._stats is None):
+        while not events.get_subscription_count() or len(self._stats) < len(self._followed):
             self._spinner.spin_once(timeout_sec=0.02)
         time.sleep(_SETTLE_S)
 
@@ -106,20 +108,21 @@ class Player(Node):
             if not loop:
                 return
 
-    def _on_stats(self, stats: Any) -> None:
-        self._stats = stats
+    def _is_behind(self) -> bool:
+        return any(
+            stats.backlog_ms > _MOST_BACKLOG_MS
+            and self.count_publishers(self.resolve_topic_name(topic))
+            for topic, stats in self._stats.items()
+        )
 
     def _pause(self) -> float:
-        """Wait while the followed node is behind, and return for how long."""
-        if self._followed is None:
+        """Wait while a followed node is behind, and return for how long."""
+        if self._followed:
+            self._spinner.spin_once(timeout_sec=0)
+        if not self._is_behind():
             return 0.0
-        self._spinner.spin_once(timeout_sec=0)
         started_s = time.monotonic()
-        if self._stats.backlog_ms <= _MOST_BACKLOG_MS:
-            return 0.0
-        while self._stats.backlog_ms > _MOST_BACKLOG_MS and self.count_publishers(
-            self._followed.topic_name
-        ):
+        while self._is_behind():
             self._spinner.spin_once(timeout_sec=0.1)
         return time.monotonic() - started_s
 

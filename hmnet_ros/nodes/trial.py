@@ -14,24 +14,36 @@ from typing import Any
 
 import numpy as np
 import rclpy
+from cv_bridge import CvBridge
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.serialization import deserialize_message
+from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
 from hmnet_ros.errors import HmnetError
 from hmnet_ros.events import SECOND
 from hmnet_ros.events.counters import Counters
-from hmnet_ros.inference import Detections
+from hmnet_ros.inference import Depth, Detections, Result, Segmentation
 from hmnet_ros.models.hmnet import WARM_UP_STEPS
 from hmnet_ros.msg import Stats
 
-_NODE = "/hmnet_detection"
+_OUTPUTS = {
+    "detection": (Detection2DArray, "detections"),
+    "segmentation": (Image, "labels/image"),
+    "depth": (Image, "depth/image"),
+}
+TO_NODE = (
+    "--publish-events=/events",
+    "--publish-images=/image_raw",
+    "--publish-camera-info=/camera_info",
+)
+"""Options that make ``hmnet play`` feed a node that has no remappings."""
 
 
 @dataclass(frozen=True)
 class Trial:
     messages: list[Any]
-    """Every ``Detection2DArray`` that arrived."""
+    """Every result that arrived."""
     stats: Any
     """The node's last ``Stats``."""
 
@@ -41,7 +53,7 @@ class Trial:
             **{field.name: getattr(self.stats, field.name) for field in fields(Counters)}
         )
 
-    def results(self, classes: Sequence[str]) -> list[Detections]:
+    def results(self, classes: Sequence[str]) -> list[Result]:
         """The messages as :class:`Perceiver` would give them, in event time."""
         return [
             _as_result(message, classes, self.stats.clock_offset_ns) for message in self.messages
@@ -65,13 +77,17 @@ class Trial:
         )
 
 
-def _as_result(message: Any, classes: Sequence[str], offset_ns: int) -> Detections:
+def _as_result(message: Any, classes: Sequence[str], offset_ns: int) -> Result:
+    t_ns = message.header.stamp.sec * SECOND + message.header.stamp.nanosec - offset_ns
+    if isinstance(message, Image):
+        pixels = CvBridge().imgmsg_to_cv2(message)
+        return Segmentation(t_ns, pixels) if message.encoding == "mono8" else Depth(t_ns, pixels)
     boxes = [d.bbox for d in message.detections]
     guesses = [d.results[0].hypothesis for d in message.detections]
     centres = np.array([(b.center.position.x, b.center.position.y) for b in boxes]).reshape(-1, 2)
     halves = np.array([(b.size_x, b.size_y) for b in boxes]).reshape(-1, 2) / 2
     return Detections(
-        message.header.stamp.sec * SECOND + message.header.stamp.nanosec - offset_ns,
+        t_ns,
         np.hstack([centres - halves, centres + halves]).astype(np.float32),
         np.array([guess.score for guess in guesses], np.float32),
         np.array([classes.index(guess.class_id) for guess in guesses], np.int64),
@@ -79,17 +95,17 @@ def _as_result(message: Any, classes: Sequence[str], offset_ns: int) -> Detectio
 
 
 class Listener:
-    """Collects a detection node's output. ROS must be running."""
+    """Collects a node's output. ROS must be running."""
 
-    def __init__(self, node_name: str = _NODE) -> None:
-        self.node = rclpy.create_node("hmnet_listener")
+    def __init__(self, task: str, namespace: str = "") -> None:
+        self.node = rclpy.create_node(f"hmnet_{task}_listener")
         self.stats: Any = None
         self._received: list[bytes] = []
-        self._topic = f"{node_name}/detections"
+        name, (self._type, topic) = f"{namespace}/hmnet_{task}", _OUTPUTS[task]
         self.node.create_subscription(
-            Detection2DArray, self._topic, self._received.append, 10_000, raw=True
+            self._type, f"{name}/{topic}", self._received.append, 10_000, raw=True
         )
-        self.node.create_subscription(Stats, f"{node_name}/stats", self._on_stats, 1)
+        self.node.create_subscription(Stats, f"{name}/stats", self._on_stats, 1)
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(self.node)
 
@@ -110,9 +126,7 @@ class Listener:
         self.wait(
             lambda: len(self._received) >= self.stats.outputs - self.stats.withheld_outputs, 10
         )
-        return Trial(
-            [deserialize_message(data, Detection2DArray) for data in self._received], self.stats
-        )
+        return Trial([deserialize_message(data, self._type) for data in self._received], self.stats)
 
     def close(self) -> None:
         self._executor.shutdown()
@@ -140,16 +154,17 @@ def node_arguments(parameters: Mapping[str, object]) -> list[str]:
     return ["--ros-args", *(word for assignment in assignments for word in ("-p", assignment))]
 
 
-def run_trial(play_arguments: Sequence[str], parameters: Mapping[str, object]) -> Trial:
+def run_trial(task: str, play_arguments: Sequence[str], parameters: Mapping[str, object]) -> Trial:
     """Play a recording into a fresh node. ROS must be running.
 
     Args:
+        task: Which node.
         play_arguments: Those of ``hmnet play``.
         parameters: The node's.
     """
     with (
-        closing(Listener()) as listener,
-        started("hmnet_ros.nodes.detection", *node_arguments(parameters)) as node,
+        closing(Listener(task)) as listener,
+        started(f"hmnet_ros.nodes.{task}", *node_arguments(parameters)) as node,
     ):
 
         def wait(done: Callable[[], object]) -> None:
@@ -158,8 +173,7 @@ def run_trial(play_arguments: Sequence[str], parameters: Mapping[str, object]) -
                 raise HmnetError("the node stopped, for the reason above")
 
         wait(lambda: listener.stats)
-        topics = "--publish-events=/events", "--publish-images=/image_raw"
-        with started("hmnet_ros.cli", "play", *topics, *play_arguments) as player:
+        with started("hmnet_ros.cli", "play", *TO_NODE, *play_arguments) as player:
             wait(lambda: player.poll() is not None)
         if player.returncode:
             raise HmnetError("the player stopped, for the reason above")

@@ -10,13 +10,22 @@ from pathlib import Path
 import numpy as np
 
 from hmnet_ros.events import SECOND, Events, Frame
+from hmnet_ros.events.messages import CAMERA_INFO, camera_info, deserialise, header_of
 from hmnet_ros.files import written_whole
 from hmnet_ros.recordings.bags import write_bag
-from hmnet_ros.recordings.recording import DRIVER_TOPICS, as_deliveries
+from hmnet_ros.recordings.recording import (
+    DRIVER_TOPICS,
+    IMAGE_TOPIC,
+    Delivery,
+    Topic,
+    as_deliveries,
+)
+from hmnet_ros.simulation.camera import Camera
 from hmnet_ros.simulation.drive import Drive, Moment
 from hmnet_ros.simulation.scene import CLASSES, SURFACES
 
 FORMAT_VERSION = 1
+_INFO_TOPIC = Topic("/event_camera/camera_info", CAMERA_INFO, True, 10)
 _START_NS = 1_700_000_000 * SECOND
 """To ROS, a stamp of zero means no time at all."""
 
@@ -45,9 +54,8 @@ def export_drive(drive: Drive, folder: Path) -> None:
                 )
 
     with written_whole(folder) as partial:
-        write_bag(
-            partial, DRIVER_TOPICS, as_deliveries(items(partial), camera.width, camera.height)
-        )
+        deliveries = as_deliveries(items(partial), camera.width, camera.height)
+        write_bag(partial, [*DRIVER_TOPICS, _INFO_TOPIC], _with_calibration(deliveries, camera))
         focal, cx, cy = camera.intrinsics
         about = {
             "format": FORMAT_VERSION,
@@ -77,3 +85,14 @@ def _objects(drive: Drive, moment: Moment) -> list[dict[str, object]]:
         }
         for i in np.flatnonzero(view.visible).tolist()
     ]
+
+
+def _with_calibration(deliveries: Iterator[Delivery], camera: Camera) -> Iterator[Delivery]:
+    focal, cx, cy = camera.intrinsics
+    for delivery in deliveries:
+        yield delivery
+        if delivery.topic == IMAGE_TOPIC:
+            header = header_of(deserialise(delivery.message))
+            # To ROS, the middle of the first pixel is at 0.
+            info = camera_info(header, camera.width, camera.height, (focal, cx - 0.5, cy - 0.5))
+            yield Delivery(delivery.arrival_ns, _INFO_TOPIC.name, info)

@@ -59,6 +59,7 @@ class SceneGenerator:
         rig: str | None = None,
         duration_s: float = 0.3,
         window: tuple[int, int] | None = None,
+        lens: float = 0.0,
     ) -> Scene:
         """A scene whose traffic is in view during ``duration_s``.
 
@@ -68,10 +69,11 @@ class SceneGenerator:
             rig: One of ``RIGS``, or None for any.
             duration_s: How long it will be filmed.
             window: Width and height of the only part of the sensor to render.
+            lens: The focal length over the width, or 0 for any.
         """
         chance = Chance(f"{self.textures.split} {seed}")
         rig = rig or chance.choices(list(RIGS), list(RIGS.values()))[0]
-        return _Layout(self, chance, rig, sensor, duration_s, window).build()
+        return _Layout(self, chance, rig, sensor, duration_s, window, lens).build()
 
 
 class _Layout:
@@ -83,6 +85,7 @@ class _Layout:
         sensor: tuple[int, int],
         duration_s: float,
         window: tuple[int, int] | None,
+        lens: float,
     ) -> None:
         self.generator, self.textures, self.chance, self.rig = (
             generator,
@@ -95,7 +98,7 @@ class _Layout:
         self.kerb = LANE_M * chance.randint(2, 6) / 2
         self.verge = self.kerb + chance.uniform(2, 7)
         self.asphalt = chance.spread(0.04, 0.35)
-        self.camera = mount(rig, chance, *sensor, self.kerb)
+        self.camera = mount(rig, chance, *sensor, self.kerb, lens)
         self.zoom = sensor[0] / 346
         if window is not None:
             spare_x, spare_y = (sensor[0] - window[0]) / 2, (sensor[1] - window[1]) / 2
@@ -202,6 +205,7 @@ class _Layout:
         photo_share: float,
         scale: float,
     ) -> None:
+        surface = "person" if name == "pedestrian" else name
         # A cut-out shows its object from the side, so it is of no use from high above.
         if (
             self.textures.cut_outs[name]
@@ -209,10 +213,10 @@ class _Layout:
             and self.chance.happens(photo_share)
         ):
             faces = shapes.cut_out(self.chance, self.textures, name).faces()
-            self._place(faces, name, spot, t, heading, speed, scale, self.camera.angles[0])
+            self._place(faces, surface, spot, t, heading, speed, scale, self.camera.angles[0])
         else:
             self._place(
-                self.generator.model(shape, self.chance), name, spot, t, heading, speed, scale
+                self.generator.model(shape, self.chance), surface, spot, t, heading, speed, scale
             )
 
     def _add_distractors(self, count: int) -> None:

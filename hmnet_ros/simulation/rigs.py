@@ -13,9 +13,13 @@ RIGS = {"drive": 0.38, "walk": 0.13, "street": 0.1, "elevated": 0.2, "drone": 0.
 """Each rig, and its share of the scenes when none is asked for."""
 
 
-def mount(rig: str, chance: Chance, width: int, height: int, kerb: float) -> Camera:
-    """A camera on one of ``RIGS``, by a road that reaches ``kerb`` metres to either side."""
-    focal = width * chance.spread(0.6, 1.4)
+def mount(rig: str, chance: Chance, width: int, height: int, kerb: float, lens: float) -> Camera:
+    """A camera on one of ``RIGS``, by a road that reaches ``kerb`` metres to either side.
+
+    ``lens`` is the focal length over the width, or 0 for any.
+    """
+    any_lens = chance.spread(0.6, 1.4)
+    focal = width * (lens or any_lens)
     yaw, pitch, roll = chance.around(math.pi), chance.gauss(0.02, 0.06), chance.gauss(0, 0.03)
     position = [chance.around(kerb + 1), chance.uniform(0.7, 2.0), 0.0]
     velocity, turn_rate = [0.0, 0.0, 0.0], 0.0

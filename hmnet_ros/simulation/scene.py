@@ -14,8 +14,9 @@ from hmnet_ros.simulation.mesh import STILL, Faces, Point
 
 CLASSES = ("car", "pedestrian")
 """What gets a box."""
+_BOXED = ("car", "person")
 SURFACES = (
-    "background", "building", "fence", "pedestrian", "pole", "road",
+    "background", "building", "fence", "person", "pole", "road",
     "sidewalk", "vegetation", "car", "wall", "traffic sign",
 )  # fmt: skip
 """The values of a class mask, in DSEC-Semantic's order."""
@@ -55,9 +56,9 @@ class Scene:
         self, bodies: list[Body], camera: Camera, atlas: NDArray[np.uint8], sun: Vector, sky: float
     ) -> None:
         self.camera, self._atlas, self._sky = camera, atlas, sky
-        bodies = sorted(bodies, key=lambda body: body.surface not in CLASSES)
+        bodies = sorted(bodies, key=lambda body: body.surface not in _BOXED)
         self.class_ids = np.array(
-            [CLASSES.index(b.surface) for b in bodies if b.surface in CLASSES], int
+            [_BOXED.index(b.surface) for b in bodies if b.surface in _BOXED], int
         )
         sizes = np.array([len(body.faces.corners) for body in bodies])
         objects = len(self.class_ids)

@@ -19,6 +19,8 @@ from hmnet_ros.simulation.sensor import Exposure, Noise
 from hmnet_ros.training.labels import Labels, label_objects
 
 CLIP_STEPS = 56
+MAP_STRIDE = 4
+"""Class masks and depth are kept for every fourth pixel."""
 _STEPS_A_SHOT = 2
 _SHARE_WITHOUT_FRAMES = 0.4
 _LEAST_EVENTS = 25
@@ -36,6 +38,8 @@ class Clip:
     brightness: NDArray[np.float16]
     boxes: NDArray[np.float64]
     visible: NDArray[np.float64]
+    surfaces: NDArray[np.uint8]
+    depth_m: NDArray[np.float32]
     class_ids: NDArray[np.int64]
 
     @staticmethod
@@ -43,11 +47,14 @@ class Clip:
         shots = list(
             islice(film(scene, chance, _STEPS_A_SHOT * STEP_NS), CLIP_STEPS // _STEPS_A_SHOT + 1)
         )
+        middles = slice(MAP_STRIDE // 2, None, MAP_STRIDE)
         return Clip(
             Events.join([shot.events for shot in shots]),
             np.array([shot.brightness for shot in shots], np.float16),
             np.array([shot.view.boxes for shot in shots]),
             np.array([shot.view.visible for shot in shots]),
+            np.array([shot.view.surfaces[middles, middles] for shot in shots]),
+            np.array([shot.view.depth_m[middles, middles] for shot in shots]),
             scene.class_ids,
         )
 
@@ -61,15 +68,16 @@ class Clip:
             self,
             events=replace(self.events, x=width - 1 - self.events.x),
             brightness=self.brightness[..., ::-1],
+            surfaces=self.surfaces[..., ::-1],
+            depth_m=self.depth_m[..., ::-1],
             boxes=self.boxes[..., [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0, width, 0),
         )
 
     def backwards(self) -> Clip:
         e = self.events[::-1]
         events = replace(e, t_ns=CLIP_STEPS * STEP_NS - 1 - e.t_ns, p=1 - e.p)
-        return Clip(
-            events, self.brightness[::-1], self.boxes[::-1], self.visible[::-1], self.class_ids
-        )
+        by_shot = ("brightness", "boxes", "visible", "surfaces", "depth_m")
+        return replace(self, events=events, **{name: getattr(self, name)[::-1] for name in by_shot})
 
 
 class Step(NamedTuple):
@@ -139,3 +147,8 @@ class Stream:
                 inside = (lately.x >= x1) & (lately.x <= x2) & (lately.y >= y1) & (lately.y <= y2)
                 labels.ignored[i] |= np.count_nonzero(inside) < _LEAST_EVENTS
         return labels
+
+    def maps(self) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
+        """The class mask and the depth at the shot nearest the end of the last step."""
+        shot = ((self._step - 1) % CLIP_STEPS + 1) // _STEPS_A_SHOT
+        return self._clip.surfaces[shot], self._clip.depth_m[shot]

@@ -6,15 +6,25 @@ from dataclasses import dataclass
 
 from hmnet_ros.models.hmnet import VARIANTS
 from hmnet_ros.settings import Settings, setting
+from hmnet_ros.simulation.rigs import RIGS
+from hmnet_ros.tasks import TASKS
 
 
 @dataclass(frozen=True)
 class Recipe(Settings):
     """The defaults are those of the bundled detector."""
 
+    task: str = setting("detection", "What to train for.", choices=tuple(TASKS))
     variant: str = setting("nano", "The architecture.", choices=tuple(VARIANTS))
     start_from: str = setting("", "A model whose weights and architecture to start from.")
     imagery: str = setting("", "A folder of photographs for textures and cut-outs.")
+    rig: str = setting("any", "How the camera is mounted.", choices=("any", *RIGS))
+    lens: float = setting(
+        0.0, "Focal length over width. 0 is any; metric depth needs one.", limits=(0, 10)
+    )
+    class_balance: float = setting(
+        0.0, "For segmentation: how much more rare classes weigh. 0 is the paper's.", limits=(0, 1)
+    )
     iterations: int = setting(9000, "Optimiser steps.", limits=(1, 1e8))
     batch: int = setting(16, "Streams in a batch, for each process.", limits=(2, 4096))
     learning_rate: float = setting(6e-3, "The highest learning rate.", limits=(1e-7, 1))

@@ -1,11 +1,11 @@
-"""Trains a detector on generated scenes, by truncated back-propagation through time."""
+"""Trains a model on generated scenes, by truncated back-propagation through time."""
 
 from __future__ import annotations
 
 import json
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 
@@ -17,17 +17,14 @@ from hmnet_ros.errors import ModelError, SettingError
 from hmnet_ros.files import refuse_existing, written_whole
 from hmnet_ros.inference.devices import choose_device
 from hmnet_ros.inference.tuning import compile_attention
-from hmnet_ros.models.hmnet import CYCLE, VARIANTS, HMNet, Images, ModelSpec, State, batch_tokens
-from hmnet_ros.models.hmnet.detection import anchors
+from hmnet_ros.models.hmnet import CYCLE, Images, State, batch_tokens
 from hmnet_ros.models.weights import read_torch_file, save_weights
-from hmnet_ros.models.zoo import load_model
 from hmnet_ros.simulation.chance import Chance
-from hmnet_ros.simulation.filming import DAVIS346
 from hmnet_ros.simulation.generator import SceneGenerator
-from hmnet_ros.simulation.scene import CLASSES
 from hmnet_ros.simulation.textures import Textures
 from hmnet_ros.training.clips import Clip, Stream
-from hmnet_ros.training.detection_loss import detection_loss
+from hmnet_ros.training.first_model import first_model
+from hmnet_ros.training.objectives import loss_terms, truth
 from hmnet_ros.training.optimiser import Optimiser
 from hmnet_ros.training.recipe import Recipe
 
@@ -38,8 +35,6 @@ _BATCHES_A_ROUND = 3
 """Batches that take turns, so that consecutive optimiser steps see different scenes."""
 _SEGMENTS_A_ROUND = (2, 3, 3, 3, 3, 3, 6)
 _SCENES_IN_USE = 200
-_NMS_IOU = 0.45
-"""Below the paper's 0.65, as a briefly trained model scatters its boxes more."""
 
 
 class Trainer:
@@ -56,7 +51,7 @@ class Trainer:
         self._rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else 0
         self._device = choose_device(device)
         torch.manual_seed(recipe.seed)
-        self.model = _first_model(recipe).to(self._device).train()
+        self.model = first_model(recipe).to(self._device).train()
         if self._device.type == "cpu":
             compile_attention(self.model)
         self._optimiser = Optimiser(self.model)
@@ -83,6 +78,7 @@ class Trainer:
         shared = Chance(f"{recipe.seed} {self.iteration}")
         chance = Chance(f"{recipe.seed} {self.iteration} {self._rank}")
         segments = shared.choice(_SEGMENTS_A_ROUND)
+        torch.manual_seed(shared.child_seed() + self._rank)  # for dropout
         batches = [self._segments(self._streams(chance), chance) for _ in range(_BATCHES_A_ROUND)]
         history = []
         for batch in (batches * segments)[: recipe.iterations - self.iteration]:
@@ -115,7 +111,13 @@ class Trainer:
 
     def _film(self, number: int, full_size: bool) -> Clip:
         chance = Chance(f"{self.recipe.seed} {self._rank} {number} {full_size}")
-        scene = self._scenes.generate(chance.child_seed(), window=None if full_size else _WINDOW)
+        rig, window = (
+            None if self.recipe.rig == "any" else self.recipe.rig,
+            None if full_size else _WINDOW,
+        )
+        scene = self._scenes.generate(
+            chance.child_seed(), rig=rig, window=window, lens=self.recipe.lens
+        )
         return Clip.of(scene, chance)
 
     def _segments(self, streams: list[Stream], chance: Chance) -> Iterator[dict[str, Tensor]]:
@@ -133,11 +135,9 @@ class Trainer:
                 self._step(state, streams)
                 if step in labelled:
                     readouts.append(backbone.readouts(state))
-                    labels += [stream.labels() for stream in streams]
-            raw = self.model.head(*map(torch.cat, zip(*readouts, strict=True)))
-            with torch.autocast(self._device.type, enabled=False):
-                terms = detection_loss(raw, anchors(grid, arch.stride).to(self._device), labels)
-            yield terms
+                    labels += [truth(stream, self.model.spec) for stream in streams]
+            batches = [torch.cat(level) for level in zip(*readouts, strict=True)]
+            yield loss_terms(self.model, batches, labels, self.recipe.class_balance)
             state.detach()
             state.table = backbone.event_write.table()
 
@@ -179,19 +179,3 @@ class Trainer:
             self.iteration = saved["iteration"]
         except (RuntimeError, LookupError, TypeError, ValueError) as error:
             raise ModelError(f"{self._checkpoint} is not a checkpoint of `hmnet train`") from error
-
-
-def _first_model(recipe: Recipe) -> HMNet:
-    source = "generated street scenes" + (" with photographs" if recipe.imagery else "")
-    if not recipe.start_from:
-        return HMNet(
-            ModelSpec(VARIANTS[recipe.variant], CLASSES, DAVIS346, source, nms_iou=_NMS_IOU)
-        )
-    model = load_model(recipe.start_from)
-    if model.spec.classes != CLASSES:
-        raise SettingError(
-            f"{recipe.start_from} must have the classes {CLASSES} of generated scenes"
-        )
-    if source not in model.spec.trained_on:
-        model.spec = replace(model.spec, trained_on=f"{model.spec.trained_on}, then {source}")
-    return model

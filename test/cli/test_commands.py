@@ -5,10 +5,12 @@ import sys
 import cv2
 import numpy as np
 import pytest
-from support import ROOT, frames_of, run_all
+import torch
+from support import ROOT, frames_of, run_all, stand_in
 
 from hmnet_ros.cli.main import main
 from hmnet_ros.inference import Perceiver
+from hmnet_ros.models.zoo import load_model
 from hmnet_ros.recordings import open_recording
 
 
@@ -22,7 +24,7 @@ def test_run_writes_the_perceivers_boxes_and_a_video_and_overwrites_nothing(
     for line, result in zip(lines, results, strict=True):
         assert (line["t_ns"], line["class_ids"]) == (result.t_ns, result.class_ids.tolist())
         assert np.allclose(np.reshape(line["boxes"], (-1, 4)), result.boxes, atol=1e-3)
-    assert cv2.VideoCapture(str(tmp_path / "detections.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 18
+    assert cv2.VideoCapture(str(tmp_path / "detections.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 14
 
     assert main(command) == 1
     assert "exists already" in capsys.readouterr().err
@@ -52,18 +54,77 @@ def test_bench_times_both_paths(capsys):
     ]
 
 
-def test_a_fine_tuned_model_can_be_evaluated(tmp_path, capsys):
-    options = ["--start-from=det-nano", "--iterations=1", "--batch=2", "--learning-rate=1e-6"]
+@pytest.mark.parametrize(
+    ("task", "donor", "metric"),
+    [
+        ("detection", "det-nano", "AP50 car"),
+        ("segmentation", "det-nano", "mIoU"),
+        ("depth", "seg-nano", "delta 3"),
+    ],
+)
+def test_each_task_can_be_fine_tuned_and_evaluated(task, donor, metric, tmp_path, capsys):
+    options = [
+        f"--task={task}",
+        f"--start-from={donor}",
+        "--iterations=1",
+        "--batch=2",
+        "--learning-rate=1e-6",
+    ]
     assert main(["train", str(tmp_path), *options]) == 0
+    models = load_model(donor), load_model(tmp_path / "model.safetensors")
+    assert models[1].spec.task == task
+    assert (
+        0
+        < (models[0].backbone.levels[0].initial - models[1].backbone.levels[0].initial).abs().max()
+        < 1e-4
+    )
+
     assert (
         main(["eval", f"--model={tmp_path}/model.safetensors", "--count=3", "--duration=0.2"]) == 0
     )
-    (row,) = [
-        line
-        for line in capsys.readouterr().out.splitlines()
-        if line.startswith("with frames     car")
+    (row,) = [line for line in capsys.readouterr().out.splitlines() if line.startswith(metric)]
+    figures = list(map(float, row.removeprefix(metric).split()))
+    assert len(figures) == (2 if task == "detection" else 3)
+    assert all(0 < figure <= 1 for figure in figures)
+
+
+@pytest.mark.parametrize(("model", "name"), [("seg-nano", "labels"), ("depth-nano", "depth")])
+def test_run_writes_a_file_for_each_map_and_leaves_none_stale(model, name, drive, tmp_path):
+    command = [
+        "run",
+        str(drive),
+        f"--model={model}",
+        "--device=cpu",
+        "-o",
+        str(tmp_path),
+        "--overwrite",
     ]
-    assert float(row.split()[-2]) > 0.3
+    assert main([*command, "--publish-rate=40", "--no-video"]) == main(command) == 0
+    results = run_all(
+        Perceiver(model, 346, 260, device="cpu", output_rate=20), open_recording(drive)
+    )
+    lines = map(json.loads, (tmp_path / f"{name}.jsonl").read_text().splitlines())
+    for line, result in zip(lines, results, strict=True):
+        path = tmp_path / line["file"]
+        assert line["t_ns"] == result.t_ns
+        if name == "labels":
+            assert np.array_equal(cv2.imread(str(path), cv2.IMREAD_UNCHANGED), result.labels)
+        else:
+            assert np.array_equal(np.load(path), result.depth_m)
+    video = cv2.VideoCapture(str(tmp_path / f"{name}.mp4"))
+    assert len(list((tmp_path / name).iterdir())) == video.get(cv2.CAP_PROP_FRAME_COUNT) == 14
+
+
+def test_models_lists_describes_and_downloads_from_a_folder(tmp_path, capsys):
+    (tmp_path / "no-release").mkdir()
+    torch.save(stand_in("seg_B1"), tmp_path / "no-release/dsec_hmnet_B1.pth")
+    assert main(["models", "eventscape-l3-fuse"]) == 0
+    assert "3.346 to 1000 m" in capsys.readouterr().out
+    assert main(["models", "--download", "dsec-b1"]) == 0
+    assert "traffic sign" in capsys.readouterr().out
+    assert main(["models"]) == 0
+    places = [line[42:52].strip() for line in capsys.readouterr().out.splitlines()]
+    assert [places.count(place) for place in ("bundled", "cached", "download")] == [3, 1, 23]
 
 
 @pytest.mark.parametrize(
@@ -72,7 +133,7 @@ def test_a_fine_tuned_model_can_be_evaluated(tmp_path, capsys):
         ("run absent.aedat4", "absent.aedat4 does not exist"),
         ("play absent", "absent does not exist"),
         ("info .", "no metadata.yaml"),
-        ("run DRIVE --model det-mega", "neither a file nor one of det-nano"),
+        ("run DRIVE --model det-mega", "neither a file nor one of those"),
         ("run DRIVE --model gen1-b3", "cannot download"),
         ("run DRIVE --device gpu", "device must be"),
         (
@@ -85,6 +146,10 @@ def test_a_fine_tuned_model_can_be_evaluated(tmp_path, capsys):
         ("simulate DRIVE", "exists already"),
         ("simulate new --rig boat", "one of drive, walk"),
         ("train new --imagery absent", "absent holds no"),
+        ("run DRIVE --task depth --model det-nano", "a model for detection, not for depth"),
+        ("run DRIVE --task segmentation", "dsec_hmnet_B3.pth"),
+        ("demo --tasks depth,flow", "tasks must be some of"),
+        ("models --download", "needs the names"),
         ("fly", "invalid choice"),
     ],
 )

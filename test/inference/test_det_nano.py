@@ -13,7 +13,7 @@ from hmnet_ros.events import MS
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.training.detection_loss import iou
-from hmnet_ros.training.evaluation import average_precision, run_on_drives
+from hmnet_ros.training.evaluation import evaluate
 
 
 def detect(name, model="det-nano", **keywords):
@@ -58,9 +58,6 @@ def test_it_finds_nothing_where_there_is_nothing(name):
 
 def test_it_finds_both_classes_on_generated_drives():
     perceiver = Perceiver("det-nano", 346, 260, score_threshold=0.01)
-    pairs = run_on_drives(perceiver, islice(DriveOptions(duration=0.3).drives(), 30))
+    reports = evaluate(perceiver, islice(DriveOptions(duration=0.3, lens=0).drives(), 30))
     for mode, least in (("with frames", 0.6), ("without frames", 0.5)):
-        assert (
-            min(ap50 for ap50, _ in average_precision(pairs[mode], perceiver.spec.classes).values())
-            >= least
-        )
+        assert min(reports[mode]["AP50 car"], reports[mode]["AP50 pedestrian"]) >= least

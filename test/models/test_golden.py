@@ -7,38 +7,64 @@ import pytest
 import torch
 from support import golden, run_all, stand_in
 
-from hmnet_ros.events import STEP_NS, Events
-from hmnet_ros.inference import Perceiver
+from hmnet_ros.events import STEP_NS, Events, Frame
+from hmnet_ros.events.counters import Counters
+from hmnet_ros.inference import Depth, Perceiver, Segmentation
 from hmnet_ros.inference.detections import BoxDecoder
-from hmnet_ros.models.hmnet import batch_tokens, tokenise
+from hmnet_ros.inference.frames import FrameQueue
+from hmnet_ros.inference.maps import MapDecoder
+from hmnet_ros.models.hmnet import Images, batch_tokens, tokenise
 from hmnet_ros.models.hmnet.detection import anchors, decode_boxes
+from hmnet_ros.models.hmnet.layers import resize
 from hmnet_ros.models.zoo import load_model
 
-SENSOR, GRID = (132, 72), (18, 33)
+GRID = (18, 33)
+CASES = ["det_B1", "det_L1", "det_B3", "det_L3", "seg_B1", "seg_B3", "seg_L3", "seg_B3_fuse"]
+CASES += ["depth_B1", "depth_B3", "depth_B3_fuse"]
 
 
-@pytest.fixture(scope="module", params=["B1", "L1", "B3", "L3"])
+@pytest.fixture(scope="module", params=CASES)
 def case(request, tmp_path_factory):
-    data = dict(np.load(golden(f"det_{request.param}.npz")))
+    data = dict(np.load(golden(f"{request.param}.npz")))
     meta = json.loads(str(data.pop("meta")))
     t_us, *rest = (data.pop(f"events_{column}") for column in "txyp")
-    path = tmp_path_factory.mktemp("golden") / f"gen1_hmnet_{request.param}_tbptt.pth"
+    frames = [
+        Frame(int(step) * STEP_NS, np.ascontiguousarray(image.transpose(1, 2, 0).squeeze()))
+        for step, image in zip(data.pop("image_steps", ()), data.pop("images", ()), strict=True)
+    ]
+    task, variant = request.param.split("_", 1)
+    dataset = {"det": "gen1", "seg": "dsec", "depth": "mvsec"}[task]
+    path = (
+        tmp_path_factory.mktemp("golden")
+        / f"{dataset}_hmnet_{variant.replace('fuse', 'fuse_rgb')}.pth"
+    )
     torch.save(stand_in(meta["name"], meta["weight_seed"], meta["input_size"]), path)
-    return path, Events(t_us.astype(np.int64) * 1000, *rest), data
+    yield (
+        path,
+        tuple(meta["sensor_size"][::-1]),
+        Events(t_us.astype(np.int64) * 1000, *rest),
+        frames,
+        data,
+    )
+    path.unlink()
 
 
-def assert_same_boxes(result, expected):
-    """As sets, since boxes of almost equal score may swap places."""
-    ours = np.column_stack([result.boxes, result.scores, result.class_ids])
-    close = (abs(ours[:, None] - expected) <= [1e-3] * 4 + [1e-4, 0]).all(-1)
-    assert len(ours) == len(expected)
-    assert close.any(0).all()
+def assert_golden(result, data, step):
+    if isinstance(result, Segmentation):
+        assert ((result.labels == data[f"s{step:02}_labels"]) | data[f"s{step:02}_near_tie"]).all()
+    elif isinstance(result, Depth):
+        np.testing.assert_allclose(result.depth_m, data[f"s{step:02}_depth"], rtol=1e-4, atol=1e-4)
+    else:  # as sets, since boxes of almost equal score may swap places
+        ours = np.column_stack([result.boxes, result.scores, result.class_ids])
+        expected = data[f"s{step:02}_detections"]
+        assert len(ours) == len(expected)
+        assert (abs(ours[:, None] - expected) <= [1e-3] * 4 + [1e-4, 0]).all(-1).any(0).all()
 
 
 def watch(model, maps):
     """Keep the latest output of each operation that has a golden field."""
     modules = dict(model.named_modules())
-    names = {"z1_written": "backbone.event_write"}
+    names = {"z1_written": "backbone.event_write", "z3_image": "backbone.image_write"}
     for level in (1, 2, 3):
         for field, operation in (
             ("z{}_down", "down_write"),
@@ -51,6 +77,10 @@ def watch(model, maps):
             modules[name].register_forward_hook(
                 lambda _, __, out, field=field: maps.update({field: out})
             )
+    if model.spec.uses_frames:
+        model.backbone.image_write.encoder.register_forward_hook(
+            lambda _, __, out: maps.update(image_features=out.permute(0, 2, 3, 1))
+        )
     model.head.neck.register_forward_hook(
         lambda _, __, out: maps.update(
             {f"neck{i + 1}": p.permute(0, 2, 3, 1) for i, p in enumerate(out)}
@@ -60,15 +90,21 @@ def watch(model, maps):
 
 @torch.no_grad()
 def test_the_plain_path_matches_every_field(case):
-    path, events, data = case
-    model, maps, ours = load_model(path, SENSOR), {}, {}
+    path, sensor, events, frames, data = case
+    model, maps, ours, waiting = load_model(path, sensor), {}, {}, FrameQueue(Counters())
     watch(model, maps)
-    state, decode = model.backbone.initial_state(1, GRID), BoxDecoder(model.spec, GRID, SENSOR, 1)
+    for frame in frames:
+        waiting.add(frame)
+    state, spec = model.backbone.initial_state(1, GRID), model.spec
     for step in range(40):
-        tokens = tokenise(
-            events[events.t_ns // STEP_NS == step], step * STEP_NS, STEP_NS, 4, GRID[1]
+        window = events[events.t_ns // STEP_NS == step]
+        tokens = batch_tokens(
+            [tokenise(window, step * STEP_NS, STEP_NS, 4, GRID[1])], 18 * 33, "cpu"
         )
-        model.backbone.step(state, batch_tokens([tokens], 18 * 33, "cpu"))
+        frame = waiting.take((step + 1) * STEP_NS) if state.takes_image else None
+        model.backbone.step(
+            state, tokens, frame and Images(spec.prepare_frame(frame.pixels, *sensor)[None])
+        )
         for level, z in enumerate(state.z):
             maps[f"z{level + 1}"] = z
             ours.setdefault(f"trace_z{level + 1}", []).append(z.mean((0, 1, 2)).numpy())
@@ -77,27 +113,32 @@ def test_the_plain_path_matches_every_field(case):
         if f"s{step:02}_raw" in data:
             raw = model(state)[0]
             np.testing.assert_allclose(raw, data[f"s{step:02}_raw"], rtol=0, atol=1e-4)
-            assert_same_boxes(decode(0, raw, 0.01), data[f"s{step:02}_detections"])
-            low, high = decode_boxes(raw, anchors(GRID, 4)).split(2, dim=1)
-            ours[f"s{step:02}_decoded"] = torch.cat(
-                [(low + high) / 2, high - low, raw[:, 4:].sigmoid()], 1
-            )
-        ours |= {
-            f"s{step:02}_{name}": m[0].permute(2, 0, 1)[:: m.shape[-1] // 8]
-            for name, m in maps.items()
-        }
+            if spec.task == "detection":
+                result = BoxDecoder(spec, GRID, sensor, 1)(0, raw, 0.01)
+                low, high = decode_boxes(raw, anchors(GRID, 4)).split(2, dim=1)
+                ours["s39_decoded"] = torch.cat(
+                    [(low + high) / 2, high - low, raw[:, 4:].sigmoid()], 1
+                )
+            else:
+                result = MapDecoder(spec, GRID, sensor, 1)(0, raw)
+                logits = resize(raw[None], like=torch.empty(1, 1, *sensor[::-1]))[0]
+                ours["s39_confidence"] = logits.softmax(0).amax(0)
+            assert_golden(result, data, step)
+        for name, values in maps.items():
+            ours[f"s{step:02}_{name}"] = values[0].permute(2, 0, 1)[:: values.shape[-1] // 8]
 
-    for name in [name for name in data if not name.endswith(("_raw", "_detections"))]:
+    checked = ("_raw", "_detections", "_labels", "_near_tie", "_depth")
+    for name in [name for name in data if not name.endswith(checked)]:
         np.testing.assert_allclose(ours[name], data[name], rtol=1e-4, atol=1e-4, err_msg=name)
 
 
 @pytest.mark.parametrize("tuned", [False, True])
-def test_the_perceiver_gives_the_golden_boxes(case, tuned):
-    path, events, data = case
+def test_the_perceiver_gives_the_golden_results(case, tuned):
+    path, sensor, events, frames, data = case
     perceiver = Perceiver(
-        path, *SENSOR, device="cpu", tuned=tuned, score_threshold=0.01, start_ns=0
+        path, *sensor, device="cpu", tuned=tuned, score_threshold=0.01, start_ns=0
     )
-    results = {result.t_ns // STEP_NS - 1: result for result in run_all(perceiver, [events])}
+    results = {r.t_ns // STEP_NS - 1: r for r in run_all(perceiver, [*frames, events])}
     assert list(results) == list(range(21, 40))
     for step in (22, 27, 35, 39):
-        assert_same_boxes(results[step], data[f"s{step}_detections"])
+        assert_golden(results[step], data, step)

@@ -1,7 +1,8 @@
 import io
 import json
+import re
+import socket
 import threading
-from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -11,10 +12,9 @@ from support import random_events, run_all, stand_in
 
 from hmnet_ros.errors import ModelError
 from hmnet_ros.inference import Perceiver
-from hmnet_ros.models.hmnet import VARIANTS
-from hmnet_ros.models.published import PUBLISHED, translate
-from hmnet_ros.models.weights import build, save_weights
-from hmnet_ros.models.zoo import BUNDLED, cache_folder, load_model
+from hmnet_ros.models.catalogue import PUBLISHED
+from hmnet_ros.models.weights import save_weights
+from hmnet_ros.models.zoo import BUNDLED, cache_folder, cached_path, load_model
 
 NAME = "gen1_hmnet_B1_tbptt.pth"
 
@@ -72,13 +72,53 @@ def test_a_published_checkpoint_runs_on_a_davis346(checkpoint, tmp_path):
     assert result.boxes[:, 3].max() == 260
 
 
-def test_the_image_branch_has_the_published_layout():
-    tensors = stand_in("det_B3") | {
-        k: v for k, v in stand_in("depth_B3_fuse").items() if "write_image" in k
-    }
-    spec = replace(PUBLISHED["gen1-b3"].spec, architecture=VARIANTS["B3-fuse"])
-    model = build(spec, translate(tensors, spec), "stand-in")
-    assert round(sum(p.numel() for p in model.backbone.image_write.parameters()) / 1e6, 2) == 3.72
+LISTINGS = [
+    f"{task}_{size}" for task in ("det", "seg", "depth") for size in ("B1", "L1", "B3", "L3")
+]
+LISTINGS += ["seg_B3_fuse", "depth_B3_fuse", "depth_L3_fuse"]
+
+
+@pytest.mark.parametrize("listing", LISTINGS)
+def test_every_key_listing_loads_under_each_of_its_names_bare_or_wrapped(listing, tmp_path):
+    task, variant = listing.split("_", 1)
+    datasets = {"det": "gen1", "seg": "dsec", "depth": "mvsec|eventscape"}[task]
+    pattern = rf"({datasets})-{variant.lower().replace('_', '-')}(-stage1)?"
+    names = [name for name in PUBLISHED if re.fullmatch(pattern, name)]
+    assert len(names) == {"det": 2, "seg": int("fuse" not in variant), "depth": 2}[task]
+
+    tensors = stand_in(listing)
+    weights = sum(t.numel() for key, t in tensors.items() if "relative_position_indices" not in key)
+    cache_folder().mkdir()
+    files = [(cached_path(name), name) for name in names] + [(tmp_path / "own.pth",) * 2] * 2
+    for content, (path, model) in zip((tensors, {"state_dict": tensors}), files, strict=False):
+        torch.save(content, path)
+        loaded = load_model(model)
+        path.unlink()
+        assert sum(t.numel() for t in loaded.state_dict().values()) == weights
+        assert loaded.spec.uses_frames == ("fuse" in variant)
+
+
+def test_the_zoo_has_all_24_and_a_depth_file_is_known_only_by_its_name(tmp_path):
+    assert len({published.file_name for published in PUBLISHED.values()}) == 24
+    tensors = stand_in("depth_B3_fuse")
+    for name, range_m in (("mvsec", (1.978, 80)), ("eventscape", (3.346, 1000))):
+        torch.save(tensors, tmp_path / f"{name}_hmnet_B3_fuse_rgb.pth")
+        assert load_model(tmp_path / f"{name}_hmnet_B3_fuse_rgb.pth").spec.depth_range_m == range_m
+    torch.save(tensors, tmp_path / "depth.pth")
+    with pytest.raises(ModelError, match="MVSEC from Eventscape"):
+        load_model(tmp_path / "depth.pth")
+
+
+def test_without_a_network_the_error_names_url_cache_and_alternative(monkeypatch):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unheard.getsockname()[1]}"
+        monkeypatch.setenv("HMNET_MODEL_URL", url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        with pytest.raises(
+            ModelError, match=f"{url}/dsec_hmnet_B3.pth into {cache_folder()}.*seg-nano"
+        ):
+            load_model("dsec-b3")
 
 
 @pytest.mark.parametrize(
@@ -103,7 +143,7 @@ def test_loading_is_strict_and_runs_no_code(change, cause, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("a.safetensors", "damaged"), (NAME, "damaged"), ("b.pth", "cannot tell")]
+    ("name", "cause"), [("a.safetensors", "damaged"), (NAME, "damaged"), ("b.pth", "damaged")]
 )
 def test_junk_is_refused(name, cause, tmp_path):
     (tmp_path / name).write_bytes(b"junk" * 50)
@@ -111,13 +151,14 @@ def test_junk_is_refused(name, cause, tmp_path):
         load_model(tmp_path / name)
 
 
-def test_our_weights_survive_saving(tmp_path):
-    model = load_model("det-nano")
+@pytest.mark.parametrize("name", BUNDLED)
+def test_our_weights_survive_saving(name, tmp_path):
+    model = load_model(name)
     save_weights(model, tmp_path / "copy.safetensors")
     copy = load_model(tmp_path / "copy.safetensors")
     assert copy.spec == model.spec
     torch.testing.assert_close(copy.state_dict(), model.state_dict(), rtol=0, atol=0)
-    assert BUNDLED["det-nano"].stat().st_size < 5e6
+    assert BUNDLED[name].stat().st_size < 5e6
 
 
 def test_weights_from_a_later_release_ask_for_an_upgrade(tmp_path):

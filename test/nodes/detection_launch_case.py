@@ -49,7 +49,7 @@ class WhileRunning(unittest.TestCase):
     def test_detections_arrive(self):
         rclpy.init()
         self.addCleanup(rclpy.shutdown)
-        with closing(Listener("/front/hmnet_detection")) as listener:
+        with closing(Listener("detection", "/front")) as listener:
             listener.wait(lambda: listener.stats and listener.stats.steps == 159, 120)
             trial = listener.finish()
         self.assertEqual(len(trial.messages), 159 - 21)

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from contextlib import closing, contextmanager
 
 import cv2
 import numpy as np
@@ -16,6 +15,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from event_camera_msgs.msg import EventPacket
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
+from nodes.harness import QUEUE, call, collect, running_node
 from rcl_interfaces.srv import DescribeParameters
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image
@@ -26,15 +26,13 @@ from hmnet_ros.cli.main import main
 from hmnet_ros.events import MS, Frame
 from hmnet_ros.events import messages as wire
 from hmnet_ros.inference import Detections, Perceiver
-from hmnet_ros.nodes.trial import Listener, node_arguments, run_trial, started
+from hmnet_ros.nodes.trial import TO_NODE, node_arguments, run_trial, started
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.recordings.bags import write_bag
 from hmnet_ros.recordings.recording import Delivery, Topic
 
 pytestmark = pytest.mark.usefixtures("ros")
 CLASSES = ("car", "pedestrian")
-QUEUE = {"overload": "queue", "device": "cpu"}
-TO_NODE = ("--publish-events=/events", "--publish-images=/image_raw")
 
 
 def hmnet_run(recording, folder, *options):
@@ -60,29 +58,6 @@ def offline(drive, tmp_path_factory):
     return hmnet_run(drive, tmp_path_factory.mktemp("run"), "--model=det-nano")
 
 
-@contextmanager
-def running_node(**parameters):
-    arguments = node_arguments(QUEUE | parameters)
-    with closing(Listener()) as listener, started("hmnet_ros.nodes.detection", *arguments) as node:
-        yield listener
-        assert node.poll() is None
-    assert node.returncode == 0
-
-
-def collect(listener, message_type, topic, qos=10):
-    received = []
-    listener.node.create_subscription(message_type, topic, received.append, qos)
-    return received
-
-
-def call(listener, service_type, name, **fields):
-    client = listener.node.create_client(service_type, f"/hmnet_detection/{name}")
-    listener.wait(client.service_is_ready, 120)
-    future = client.call_async(service_type.Request(**fields))
-    listener.wait(future.done, 120)
-    return future.result()
-
-
 def repack(drive, path, type_name, pieces):
     """The same stream in other messages: cut at random, and with compressed frames."""
     items, deliveries = list(open_recording(drive)), []
@@ -103,7 +78,7 @@ def repack(drive, path, type_name, pieces):
 
 
 def test_the_node_publishes_what_hmnet_run_writes_with_capture_stamps(drive, offline):
-    trial = run_trial([str(drive), "--rate=0.25"], QUEUE)
+    trial = run_trial("detection", [str(drive), "--rate=0.25"], QUEUE)
     results = trial.results(CLASSES)
     assert trial.counters.faults() == {}
     assert sum(len(result.boxes) for result in results) > len(results)
@@ -120,7 +95,7 @@ def test_message_types_and_packet_boundaries_change_nothing(
     drive, offline, tmp_path, type_name, pieces
 ):
     trial = run_trial(
-        [str(repack(drive, tmp_path / "bag", type_name, pieces)), "--rate=0.5"], QUEUE
+        "detection", [str(repack(drive, tmp_path / "bag", type_name, pieces)), "--rate=0.5"], QUEUE
     )
     assert trial.counters.faults() == {}
     assert same_results(trial.results(CLASSES), offline, 1e-3)
@@ -128,7 +103,7 @@ def test_message_types_and_packet_boundaries_change_nothing(
 
 @pytest.mark.parametrize("name", ["derived_road_libcaer_cmp", "derived_road_dvs_msgs_ros1.bag"])
 def test_a_real_recording_gives_the_same_boxes_as_either_type(name, tmp_path):
-    trial = run_trial([str(outside(f"recordings/{name}")), "--rate=0.5"], QUEUE)
+    trial = run_trial("detection", [str(outside(f"recordings/{name}")), "--rate=0.5"], QUEUE)
     assert trial.counters.faults() == {}
     assert same_results(
         trial.results(CLASSES),
@@ -138,7 +113,7 @@ def test_a_real_recording_gives_the_same_boxes_as_either_type(name, tmp_path):
 
 
 def test_without_frames_the_node_runs_on_with_other_boxes(drive, offline):
-    results = run_trial([str(drive), "--image-topic="], QUEUE).results(CLASSES)
+    results = run_trial("detection", [str(drive), "--image-topic="], QUEUE).results(CLASSES)
     events = (item for item in open_recording(drive) if not isinstance(item, Frame))
     assert same_results(
         results, run_all(Perceiver("det-nano", 346, 260, device="cpu"), events)[:-1], 1e-3
@@ -147,7 +122,9 @@ def test_without_frames_the_node_runs_on_with_other_boxes(drive, offline):
 
 
 def test_a_looping_bag_resets_the_node_which_draws_and_describes_itself(drive):
-    with running_node(use_sim_time=True, publish_rate=50, expected_width=64) as listener:
+    with running_node(
+        "detection", use_sim_time=True, publish_rate=50, expected_width=64
+    ) as listener:
         pictures = collect(listener, Image, "/hmnet_detection/debug/image")
         with started(
             "hmnet_ros.cli",
@@ -184,7 +161,9 @@ def test_a_looping_bag_resets_the_node_which_draws_and_describes_itself(drive):
 
 
 def test_a_silent_node_names_the_topics_that_exist_and_survives_bad_messages():
-    with running_node() as listener:
+    with running_node(
+        "detection",
+    ) as listener:
         reports = collect(listener, DiagnosticArray, "/diagnostics")
         listener.node.create_publisher(EventPacket, "/elsewhere", 1)
         listener.wait(lambda: reports and "/elsewhere" in reports[-1].status[0].message, 120)
@@ -200,7 +179,7 @@ def test_a_silent_node_names_the_topics_that_exist_and_survives_bad_messages():
 
 
 def test_a_managed_node_follows_its_lifecycle():
-    with running_node(autostart=False) as listener:
+    with running_node("detection", autostart=False) as listener:
         for name in ("CONFIGURE", "ACTIVATE", "DEACTIVATE", "CLEANUP", "CONFIGURE", "ACTIVATE"):
             transition = Transition(id=getattr(Transition, f"TRANSITION_{name}"))
             assert call(listener, ChangeState, "change_state", transition=transition).success
@@ -214,6 +193,7 @@ def test_a_managed_node_follows_its_lifecycle():
         ({"overload": "panic"}, "overload must be one of drop, queue, not 'panic'"),
         ({"score_threshold": 7}, "score_threshold must be a number from 0 to 1"),
         ({"model": "absent.safetensors"}, "neither a file"),
+        ({"model": "seg-nano"}, "a model for segmentation, not for detection"),
     ],
 )
 def test_a_bad_start_is_one_line_and_a_failure(parameters, cause):
@@ -226,9 +206,9 @@ def test_a_bad_start_is_one_line_and_a_failure(parameters, cause):
 
 def test_the_demo_leaves_a_video_and_a_summary(drive, tmp_path):
     subprocess.run(
-        [sys.executable, "-m", "hmnet_ros.cli", "demo", drive, "-o", tmp_path, "--rate=0.1"],
+        [sys.executable, "-m", "hmnet_ros.cli", "demo", drive, "-o", tmp_path, "--rate=0.2"],
         check=True,
         timeout=180,
     )
-    assert cv2.VideoCapture(str(tmp_path / "detections.mp4")).read()[1].shape == (520, 692, 3)
-    assert "20 frames" in (tmp_path / "latency.txt").read_text()
+    assert cv2.VideoCapture(str(tmp_path / "demo.mp4")).read()[1].shape == (520, 3 * 692, 3)
+    assert (tmp_path / "latency.txt").read_text().count("20 frames") == 3

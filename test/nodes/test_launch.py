@@ -2,13 +2,19 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
 pytest.importorskip("launch_testing", reason="launch_testing comes only with a ROS installation")
+
+from hmnet_ros.nodes.trial import Listener
+from hmnet_ros.tasks import TASKS
+
 pytestmark = pytest.mark.usefixtures("ros")
 
 
@@ -37,3 +43,23 @@ def test_ros2_launch_fails_with_the_cause(argument, cause):
     assert finished.returncode != 0
     assert cause in finished.stdout + finished.stderr
     assert "Traceback" not in finished.stdout + finished.stderr
+
+
+@pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command")
+def test_perception_runs_every_task_under_a_namespace_and_arguments_beat_the_file(drive, tmp_path):
+    (tmp_path / "mine.yaml").write_text(
+        "/**:\n  ros__parameters: {publish_rate: 10, model: absent}\n"
+    )
+    models = [f"{name}_model:={task.bundled_model}" for name, task in TASKS.items()]
+    arguments = ["namespace:=front", f"bag:={drive}", f"params_file:={tmp_path}/mine.yaml", *models]
+    with ExitStack() as stack:
+        listeners = [stack.enter_context(closing(Listener(task, "/front"))) for task in TASKS]
+        launch = stack.enter_context(
+            subprocess.Popen(["ros2", "launch", "hmnet_ros", "perception.launch.py", *arguments])
+        )
+        stack.callback(launch.send_signal, signal.SIGINT)
+        for listener in listeners:
+            listener.wait(lambda each=listener: each.stats and each.stats.steps == 159, 180)
+            trial = listener.finish()
+            assert (len(trial.messages), trial.stats.frames) == (7, 20)
+    assert launch.returncode == 0

@@ -10,7 +10,7 @@ from hmnet_ros.simulation.generator import SceneGenerator
 from hmnet_ros.simulation.imagery import read_imagery
 from hmnet_ros.simulation.mesh import Mesh, both, plain
 from hmnet_ros.simulation.rigs import RIGS
-from hmnet_ros.simulation.scene import CLASSES, SURFACES, Body, Scene
+from hmnet_ros.simulation.scene import SURFACES, Body, Scene
 from hmnet_ros.simulation.textures import Textures
 
 
@@ -47,7 +47,9 @@ def test_generated_masks_lie_in_their_boxes_and_a_seed_repeats(generator, rig):
             y, x = np.nonzero(view.tracks == track)
             x1, y1, x2, y2 = view.boxes[track - 1]
             assert x1 - 1 <= x.min() <= x.max() <= x2 + 1 and y1 - 1 <= y.min() <= y.max() <= y2 + 1
-            assert SURFACES[view.surfaces[y[0], x[0]]] == CLASSES[scene.class_ids[track - 1]]
+            assert (
+                SURFACES[view.surfaces[y[0], x[0]]] == ("car", "person")[scene.class_ids[track - 1]]
+            )
             seen += 1
     assert seen
     assert np.array_equal(generator.generate(seed, rig=rig).render(0.2).brightness, view.brightness)

@@ -4,8 +4,8 @@ import torch
 
 from hmnet_ros.inference import Detections
 from hmnet_ros.models.hmnet.detection import anchors, decode_boxes
+from hmnet_ros.training.average_precision import DetectionScore
 from hmnet_ros.training.detection_loss import assign, detection_loss, iou
-from hmnet_ros.training.evaluation import average_precision
 from hmnet_ros.training.labels import Labels
 
 ANCHORS = anchors((8, 12), 8)
@@ -75,7 +75,9 @@ def test_average_precision_counts_false_boxes_but_not_ignored_or_small_ones():
             0, np.array(boxes, float), np.linspace(0.9, 0.5, len(boxes)), np.zeros(len(boxes), int)
         )
         truth = labels((False, True))._replace(class_ids=np.array([0, 0]))
-        return average_precision([(truth, result)], ["car"])["car"][0]
+        score = DetectionScore(["car"])
+        score.add(truth, result)
+        return score.report()["AP50 car"]
 
     assert ap50(BOXES[1], [0, 0, 5, 5], BOXES[0]) == pytest.approx(1)
     assert ap50([100, 100, 150, 150], BOXES[0]) == pytest.approx(0.5)

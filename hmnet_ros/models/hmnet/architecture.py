@@ -27,6 +27,8 @@ class Architecture:
     tower_depth: int = 2
     class_tower: bool = True
     """Whether classes have a tower of their own, or share the one for boxes."""
+    subcells: int = 1
+    """Predictions along each side of a z1 cell, for segmentation and depth."""
     initial_grid: tuple[int, int] = (60, 76)
     """Rows and columns of the learned initial z1. (1, 1) is one vector for all cells."""
     image_channels: int = 0
@@ -67,6 +69,7 @@ VARIANTS = {
         readout=32,
         tower_depth=1,
         class_tower=False,
+        subcells=2,
         initial_grid=(1, 1),
         image_channels=1,
         image_stem=(16,),

@@ -1,4 +1,4 @@
-"""Necks: from the visible readouts to a pyramid of three channels-first maps, finest first."""
+"""Necks: from the visible readouts to a pyramid of channels-first maps, finest first."""
 
 from __future__ import annotations
 
@@ -31,3 +31,22 @@ class FusedPyramid(nn.Module):
         p3 = self.p3(o3 + resize(u2, like=o3))
         p2 = self.p2(u2 + resize(p3, like=u2))
         return self.p1(o1 + resize(p2, like=o1)), p2, p3
+
+
+class TopDownPyramid(nn.Module):
+    """Makes two coarse maps from a single readout, and mixes them back into it."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.strided = StridedPyramid(channels)
+        self.p2, self.p1 = (conv_bn_relu(channels, channels) for _ in range(2))
+
+    def forward(self, o1: Tensor) -> tuple[Tensor]:
+        _, u2, u3 = self.strided(o1)
+        p2 = self.p2(u2 + resize(u3, like=u2))
+        return (self.p1(o1 + resize(p2, like=o1)),)
+
+
+class NoPyramid(nn.Module):
+    def forward(self, o1: Tensor) -> tuple[Tensor]:
+        return (o1,)

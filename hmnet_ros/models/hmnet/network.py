@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 
 from hmnet_ros.models.hmnet.architecture import Architecture
 from hmnet_ros.models.hmnet.backbone import Backbone, State
+from hmnet_ros.models.hmnet.dense import DepthHead, SegmentationHead
 from hmnet_ros.models.hmnet.detection import DetectionHead
 
 
@@ -27,6 +29,11 @@ class ModelSpec:
     task: str = "detection"
     score_threshold: float = 0.3
     nms_iou: float = 0.65
+    depth_range_m: tuple[float, float] = (2.0, 80.0)
+    lens: float = 0.0
+    """The focal length over the width that it was trained for; 0 for any, or unknown."""
+    grey_frames: bool = False
+    """Whether an encoder for RGB has only ever seen grey."""
     image_mean: tuple[float, ...] = (96.0,)
     image_std: tuple[float, ...] = (64.0,)
 
@@ -37,12 +44,13 @@ class ModelSpec:
     def prepare_frame(self, pixels: NDArray[np.uint8], width: int, height: int) -> Tensor:
         """A grey or RGB frame of any size as the encoder wants it: (height, width, channels)."""
         channels = self.architecture.image_channels
-        image: NDArray[np.generic] = pixels
+        image: NDArray[Any] = pixels
         if image.shape[:2] != (height, width):
             image = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
-        if (image.ndim == 3) != (channels == 3):
-            code = cv2.COLOR_GRAY2RGB if channels == 3 else cv2.COLOR_RGB2GRAY
-            image = cv2.cvtColor(image.astype(np.uint8), code)
+        if image.ndim == 3 and (channels == 1 or self.grey_frames):
+            image = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+        if image.ndim == 2 and channels == 3:
+            image = cv2.cvtColor(image, cv2.COLOR_GRAY2RGB)
         mean, std = np.array([self.image_mean, self.image_std], np.float32)
         return torch.from_numpy(
             (image.astype(np.float32).reshape(height, width, channels) - mean) / std
@@ -56,7 +64,12 @@ class HMNet(nn.Module):
         super().__init__()
         self.spec = spec
         self.backbone = Backbone(spec.architecture)
-        self.head: nn.Module = DetectionHead(spec.architecture, len(spec.classes))
+        self.head: nn.Module
+        if spec.task == "depth":
+            self.head = DepthHead(spec.architecture)
+        else:
+            head = {"detection": DetectionHead, "segmentation": SegmentationHead}[spec.task]
+            self.head = head(spec.architecture, len(spec.classes))
 
     def forward(self, state: State) -> Tensor:
         """The head's raw output for the step that ``state`` took last."""

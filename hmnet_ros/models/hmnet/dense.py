@@ -1,0 +1,60 @@
+"""The heads that answer for every pixel: segmentation and depth."""
+
+from __future__ import annotations
+
+import math
+
+from torch import Tensor, nn
+
+from hmnet_ros.models.hmnet.architecture import Architecture
+from hmnet_ros.models.hmnet.layers import chain, channels_first, conv, group_norm
+from hmnet_ros.models.hmnet.necks import FusedPyramid, NoPyramid, TopDownPyramid
+
+
+def _predictor(arch: Architecture, outputs: int, norm: nn.Module, act: nn.Module) -> nn.Sequential:
+    return chain(
+        conv=conv(arch.readout, arch.readout),
+        norm=norm,
+        act=act,
+        dropout=nn.Dropout(0.1),
+        out=nn.Conv2d(arch.readout, outputs * arch.subcells**2, 1),
+        spread=nn.PixelShuffle(arch.subcells) if arch.subcells > 1 else nn.Identity(),
+    )
+
+
+class DenseHead(nn.Module):
+    """From the visible readouts to a raw map: (batch, outputs, rows, columns)."""
+
+    def __init__(self, neck: nn.Module, predictor: nn.Module) -> None:
+        super().__init__()
+        self.neck, self.predictor = neck, predictor
+
+    def forward(self, *readouts: Tensor) -> Tensor:
+        return self.predictor(self.neck(*map(channels_first, readouts))[0])
+
+
+class SegmentationHead(DenseHead):
+    """Gives class logits. ``auxiliary`` reads z1's readout, and serves only the training loss."""
+
+    def __init__(self, arch: Architecture, classes: int) -> None:
+        main, auxiliary = (
+            _predictor(arch, classes, nn.BatchNorm2d(arch.readout), nn.ReLU()) for _ in range(2)
+        )
+        super().__init__((TopDownPyramid if arch.levels == 1 else FusedPyramid)(arch.readout), main)
+        self.auxiliary = auxiliary
+
+
+class DepthHead(DenseHead):
+    """Gives the logit of log depth, normalised from 0 at the nearest to 1 at the farthest."""
+
+    def __init__(self, arch: Architecture) -> None:
+        predictor = _predictor(arch, 1, group_norm(arch.readout, arch.group_width), nn.SiLU())
+        super().__init__(NoPyramid() if arch.levels == 1 else FusedPyramid(arch.readout), predictor)
+
+
+def to_metres(normalised: Tensor, range_m: tuple[float, float]) -> Tensor:
+    return range_m[1] * (math.log(range_m[1] / range_m[0]) * (normalised - 1)).exp()
+
+
+def from_metres(depth_m: Tensor, range_m: tuple[float, float]) -> Tensor:
+    return 1 + (depth_m / range_m[1]).log() / math.log(range_m[1] / range_m[0])

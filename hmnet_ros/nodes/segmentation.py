@@ -1,0 +1,25 @@
+"""The segmentation node."""
+
+from __future__ import annotations
+
+from std_msgs.msg import Header
+
+from hmnet_ros.inference import Segmentation
+from hmnet_ros.nodes.base import run_node
+from hmnet_ros.nodes.dense import DenseNode
+
+
+class SegmentationNode(DenseNode):
+    def __init__(self) -> None:
+        super().__init__("segmentation", "~/labels", "mono8", "~/labels/label_info")
+
+    def publish_result(self, result: Segmentation, header: Header) -> None:
+        self.publish_map(result.labels, header)
+
+
+def main() -> int:
+    return run_node(SegmentationNode)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,41 @@
+"""The paper's losses for segmentation and depth. Predictions are resized to their targets."""
+
+from __future__ import annotations
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hmnet_ros.models.hmnet.dense import from_metres
+from hmnet_ros.models.hmnet.layers import resize
+
+UNLABELLED = 255
+_SOBEL = torch.tensor([[-1.0, 0, 1], [-2, 0, 2], [-1, 0, 1]])
+
+
+def segmentation_loss(
+    logits: Tensor, auxiliary: Tensor, labels: Tensor, weights: Tensor | None = None
+) -> dict[str, Tensor]:
+    """Cross-entropy against (images, height, width), and 0.4 times the auxiliary head's."""
+
+    def cross_entropy(x: Tensor) -> Tensor:
+        resized = resize(x.float(), like=labels[:, None])
+        return F.cross_entropy(resized, labels.long(), weights, ignore_index=UNLABELLED)
+
+    return {"labels": cross_entropy(logits), "auxiliary": 0.4 * cross_entropy(auxiliary)}
+
+
+def depth_loss(raw: Tensor, depth_m: Tensor, range_m: tuple[float, float]) -> dict[str, Tensor]:
+    """The scale-invariant and the gradient term, over the pixels whose depth is in range."""
+    depth_m = depth_m[:, None].float()
+    valid = (depth_m >= range_m[0]) & (depth_m <= range_m[1])
+    target = from_metres(depth_m.where(valid, range_m[1]), range_m)
+    error = (resize(raw.float(), like=target).sigmoid() - target) * valid
+    pixels = valid.sum((1, 2, 3)).clamp(min=1)
+    invariant = error.square().sum((1, 2, 3)) / pixels - 0.5 * (error.sum((1, 2, 3)) / pixels) ** 2
+
+    kernels = torch.stack([_SOBEL, _SOBEL.T])[:, None].to(error)
+    slopes = [
+        F.conv2d(F.avg_pool2d(error, scale), kernels).abs().sum(1).flatten() for scale in (1, 2, 4)
+    ]
+    return {"depth": invariant.mean(), "gradient": 0.25 * torch.cat(slopes).mean()}

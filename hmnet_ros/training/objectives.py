@@ -1,0 +1,62 @@
+"""Each task's labels and loss, as the training loop sees them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hmnet_ros.models.hmnet import HMNet, ModelSpec
+from hmnet_ros.models.hmnet.detection import anchors
+from hmnet_ros.models.hmnet.layers import channels_first
+from hmnet_ros.training.clips import MAP_STRIDE, Stream
+from hmnet_ros.training.dense_losses import UNLABELLED, depth_loss, segmentation_loss
+from hmnet_ros.training.detection_loss import detection_loss
+
+
+def truth(stream: Stream, spec: ModelSpec) -> Any:
+    """The label of a stream's last step."""
+    if spec.task == "detection":
+        return stream.labels()
+    surfaces, depth_m = stream.maps()
+    return surfaces if spec.task == "segmentation" else depth_m
+
+
+def loss_terms(
+    model: HMNet, readouts: Sequence[Tensor], labels: Sequence[Any], balance: float
+) -> dict[str, Tensor]:
+    """Run the head on a batch of readouts, and compare it with their labels.
+
+    Args:
+        model: Whose head and task.
+        readouts: One batch for each level.
+        labels: From :func:`truth`, one for each image.
+        balance: Weighs a segmentation class by its share of the batch, to the minus this power.
+    """
+    spec, raw = model.spec, model.head(*readouts)
+    _, rows, columns, _ = readouts[0].shape
+    stride = spec.architecture.stride
+    auxiliary = (
+        model.head.get_submodule("auxiliary")(channels_first(readouts[0]))
+        if spec.task == "segmentation"
+        else raw
+    )
+    with torch.autocast(raw.device.type, enabled=False):
+        if spec.task == "detection":
+            return detection_loss(raw, anchors((rows, columns), stride).to(raw.device), labels)
+        maps = torch.from_numpy(np.stack(labels)).to(raw.device)
+        overhang = (
+            0,
+            columns * stride // MAP_STRIDE - maps.shape[2],
+            0,
+            rows * stride // MAP_STRIDE - maps.shape[1],
+        )
+        if spec.task == "depth":
+            return depth_loss(raw, F.pad(maps, overhang, value=torch.inf), spec.depth_range_m)
+        shares = maps.flatten().bincount(minlength=len(spec.classes)) / maps.numel()
+        weights = (shares + 0.005) ** -balance
+        return segmentation_loss(raw, auxiliary, F.pad(maps, overhang, value=UNLABELLED), weights)

@@ -1,0 +1,7 @@
+"""Runs any set of tasks on one camera, and with ``bag:=`` a player that feeds them."""
+
+from hmnet_ros.nodes.launching import describe_launch
+
+
+def generate_launch_description():
+    return describe_launch()

@@ -1,0 +1,56 @@
+"""Losses and metrics of segmentation and depth, against direct readings of their definitions."""
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from hmnet_ros.inference import Depth, Segmentation
+from hmnet_ros.training.dense_losses import depth_loss, segmentation_loss
+from hmnet_ros.training.metrics import DepthScore, SegmentationScore
+
+RANGE_M = (2.0, 80.0)
+
+
+def test_the_segmentation_loss_skips_unlabelled_pixels_and_weighs_the_auxiliary_head():
+    logits = torch.tensor([np.log(3.0), 0]).reshape(1, 2, 1, 1)
+    terms = segmentation_loss(logits, torch.zeros_like(logits), torch.tensor([[[0, 255], [0, 1]]]))
+    assert float(terms["labels"]) == pytest.approx(-np.log([0.75, 0.75, 0.25]).mean())
+    assert float(terms["auxiliary"]) == pytest.approx(0.4 * np.log(2))
+
+
+def test_the_depth_loss_follows_its_definition():
+    rng = np.random.default_rng(0)
+    raw, depth_m = rng.normal(size=(2, 16, 24)), rng.uniform(1, 100, (2, 16, 24))
+    depth_m[0, 0] = np.nan
+    invariant, slopes = [], []
+    for logit, true in zip(raw, depth_m, strict=True):
+        valid = (true >= 2) & (true <= 80)
+        error = np.where(valid, 1 / (1 + np.exp(-logit)) - 1 - np.log(true / 80) / np.log(40), 0)
+        invariant.append(np.mean(error[valid] ** 2) - 0.5 * error[valid].mean() ** 2)
+        for scale in (1, 2, 4):
+            pooled = error.reshape(16 // scale, scale, -1, scale).mean((1, 3))
+            sobel = sum(abs(cv2.Sobel(pooled, -1, dx, 1 - dx)) for dx in (0, 1))
+            slopes += sobel[1:-1, 1:-1].ravel().tolist()
+    terms = depth_loss(torch.tensor(raw)[:, None], torch.tensor(depth_m), RANGE_M)
+    expected = [np.mean(invariant), 0.25 * np.mean(slopes)]
+    assert [float(term) for term in terms.values()] == pytest.approx(expected, rel=1e-4)
+
+
+def test_iou_is_summed_over_images_before_dividing():
+    score = SegmentationScore(["a", "b", "absent"])
+    score.add(np.array([[0, 0, 0, 1]]), Segmentation(0, np.array([[0, 0, 1, 1]])))
+    score.add(np.array([[1, 255]]), Segmentation(0, np.array([[1, 0]])))
+    assert list(score.report().values()) == pytest.approx(
+        [2 / 3, 0.8, 2 / 3, 2 / 3, np.nan], nan_ok=True
+    )
+
+
+def test_depth_metrics_are_averaged_over_images_and_skip_what_is_out_of_range():
+    score = DepthScore(RANGE_M)
+    score.add(np.array([10, 40, 100, np.nan]), Depth(0, np.array([12, 20, 5, 5])))
+    score.add(np.array([5.0]), Depth(0, np.array([5.0])))
+    report = score.report()
+    assert report["AbsRel"] == pytest.approx((0.2 + 0.5) / 2 / 2)
+    assert report["RMSE (m)"] == pytest.approx(np.sqrt(202) / 2)
+    assert (report["delta 1"], report["AbsRel to 30 m"]) == pytest.approx((0.75, 0.1))
