@@ -7,7 +7,7 @@
     device: "auto"
     # Use the faster CPU operators. false runs plain torch.
     tuned: true
-    # For the tuned path. 0 is one for a small model, else all.
+    # For the tuned path. 0 is one for each core.
     threads: 0
     # The least score of a box. 0 is the model's own.
     score_threshold: 0.0

@@ -7,7 +7,7 @@
     device: "auto"
     # Use the faster CPU operators. false runs plain torch.
     tuned: true
-    # For the tuned path. 0 is one for a small model, else all.
+    # For the tuned path. 0 is one for each core.
     threads: 0
     # Results a second of event time. 0 is 200 for detection, else 20.
     publish_rate: 0.0

@@ -22,9 +22,7 @@ class ModelOptions(Settings):
     )
     device: str = setting("auto", "auto, cpu, cuda or cuda:N.")
     tuned: bool = setting(True, "Use the faster CPU operators. false runs plain torch.")
-    threads: int = setting(
-        0, "For the tuned path. 0 is one for a small model, else all.", limits=(0, 256)
-    )
+    threads: int = setting(0, "For the tuned path. 0 is one for each core.", limits=(0, 256))
     score_threshold: float = setting(
         0.0, "The least score of a box. 0 is the model's own.", limits=(0, 1)
     )

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from hmnet_ros.jit import kernel
 from hmnet_ros.models.hmnet import ModelSpec
-from hmnet_ros.models.hmnet.detection import OBJECT, anchors, decode_boxes
+from hmnet_ros.models.hmnet.detection import OBJECT, anchors
+
+Floats = NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,47 @@ class Detections:
     """Indices into the model's classes."""
 
 
+@kernel
+def _select(
+    raw: Floats, anchors: Floats, corner: Floats, threshold: float, nms_iou: float
+) -> tuple[Floats, Floats, NDArray[np.int64]]:
+    """Compiled, as the same in array operations costs a tenth of the bundled model's step."""
+    least_logit = np.log(threshold / (1 - threshold)) - 0.01  # no score exceeds its object's chance
+    (likely,) = np.nonzero(raw[:, OBJECT] >= least_logit)
+    scores, class_ids = np.empty(len(likely), np.float32), np.empty(len(likely), np.int64)
+    for i, cell in enumerate(likely):
+        class_ids[i] = np.argmax(raw[cell, OBJECT + 1 :])
+        logits = raw[cell, OBJECT], raw[cell, OBJECT + 1 + class_ids[i]]
+        scores[i] = 1 / ((1 + np.exp(-logits[0])) * (1 + np.exp(-logits[1])))
+
+    boxes, kept, count = np.empty((len(likely), 4), np.float32), np.empty(len(likely), np.int64), 0
+    for i in np.argsort(-scores, kind="mergesort"):
+        if scores[i] < threshold:
+            break
+        cell, box = likely[i], boxes[i]
+        for axis in range(2):  # as decode_boxes does
+            centre = (anchors[cell, axis] + raw[cell, axis]) * anchors[cell, 2]
+            half = np.exp(min(raw[cell, 2 + axis], 30.0)) * anchors[cell, 2] / 2
+            box[axis], box[2 + axis] = centre - half, centre + half
+        for j in kept[:count]:
+            if class_ids[j] == class_ids[i] and _iou(box, boxes[j]) > nms_iou:
+                break
+        else:
+            kept[count], count = i, count + 1
+
+    boxes = np.minimum(np.maximum(boxes[kept[:count]], np.float32(0)), corner)
+    visible = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
+    return boxes[visible], scores[kept[:count][visible]], class_ids[kept[:count][visible]]
+
+
+@kernel
+def _iou(a: Floats, b: Floats) -> float:
+    shared = max(min(a[2], b[2]) - max(a[0], b[0]), 0.0) * max(
+        min(a[3], b[3]) - max(a[1], b[1]), 0.0
+    )
+    return float(shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared))
+
+
 class BoxDecoder:
     """Thresholds, suppresses overlaps within each class, and clips to the sensor."""
 
@@ -34,29 +76,11 @@ class BoxDecoder:
     ) -> None:
         self._anchors = anchors(grid, spec.architecture.stride * scale).numpy()
         self._corner = np.array(sensor * 2, np.float32)
-        self._nms_iou = spec.nms_iou
+        self._nms_iou = float(spec.nms_iou)
 
     def __call__(self, t_ns: int, raw: Tensor, threshold: float) -> Detections:
         """``raw`` is (candidates, 5 + classes), on the CPU."""
-        chances = raw[:, OBJECT].contiguous().sigmoid().numpy()
-        likely = np.flatnonzero(chances >= threshold)  # no score exceeds the object probability
-        rows = torch.from_numpy(raw.numpy()[likely])
-        class_chances = rows[:, OBJECT + 1 :].sigmoid().numpy()
-        scores, class_ids = chances[likely] * class_chances.max(1), class_chances.argmax(1)
-        boxes = decode_boxes(rows, torch.from_numpy(self._anchors[likely])).numpy()
-
-        rectangles = boxes.astype(np.float64)
-        rectangles[:, 2:] -= rectangles[:, :2]
-        kept = np.zeros(len(boxes), bool)
-        passed = scores >= threshold
-        for class_id in set(class_ids[passed].tolist()):
-            members = np.flatnonzero(passed & (class_ids == class_id))
-            chosen = cv2.dnn.NMSBoxes(
-                rectangles[members].tolist(), scores[members].tolist(), 0, self._nms_iou
-            )
-            kept[members[np.asarray(chosen, int).ravel()]] = True
-
-        boxes = np.minimum(np.maximum(boxes, 0), self._corner)
-        order = np.flatnonzero(kept & (boxes[:, 2:] > boxes[:, :2]).all(1))
-        order = order[np.argsort(-scores[order], kind="stable")]
-        return Detections(t_ns, boxes[order], scores[order], class_ids[order])
+        candidates = np.ascontiguousarray(raw.numpy())
+        return Detections(
+            t_ns, *_select(candidates, self._anchors, self._corner, float(threshold), self._nms_iou)
+        )

@@ -7,7 +7,6 @@ import re
 import torch
 
 from hmnet_ros.errors import SettingError
-from hmnet_ros.models.hmnet import Architecture
 
 
 def choose_device(name: str) -> torch.device:
@@ -21,8 +20,3 @@ def choose_device(name: str) -> torch.device:
         found = torch.cuda.device_count()
         raise SettingError(f"device {name} is not there: torch finds {found} CUDA devices")
     return device
-
-
-def choose_threads(architecture: Architecture) -> int:
-    """One thread for a narrow model, whose operators end before a second one could wake."""
-    return 1 if architecture.channels[0] < 64 else torch.get_num_threads()

@@ -4,26 +4,37 @@ from __future__ import annotations
 
 import io
 import warnings
+from concurrent.futures import Executor, Future
+from typing import Any
 
 import onnxruntime
 import torch
 from torch import Tensor, nn
 
+Operand = Tensor | Future[Tensor]
+
 
 class OnnxOperator(nn.Module):
-    """Stands in for a module. The shapes of its first call are the only ones it accepts."""
+    """Stands in for a module. The shapes of its first call are the only ones it accepts.
 
-    def __init__(self, module: nn.Module, threads: int) -> None:
+    Given a ``background``, it runs there and returns a future. Every operator takes such futures
+    as inputs, and waits for them, so results do not depend on timing.
+    """
+
+    def __init__(self, module: nn.Module, threads: int, background: Executor | None = None) -> None:
         super().__init__()
-        self._module = module
-        self._threads = threads
-        self._session: onnxruntime.InferenceSession | None = None
+        self._module, self._threads, self._background = module, threads, background
+        self._session: Any = None
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        feed = {f"x{index}": tensor.numpy() for index, tensor in enumerate(inputs)}
+    def forward(self, *inputs: Operand) -> Operand:
         if self._session is None:
-            self._session = self._export(inputs, list(feed))
+            tensors = _resolved(inputs)
+            self._session = self._export(tuple(tensors.values()), list(tensors))
             del self._module
+        return self._background.submit(self._run, inputs) if self._background else self._run(inputs)
+
+    def _run(self, inputs: tuple[Operand, ...]) -> Tensor:
+        feed = {name: tensor.numpy() for name, tensor in _resolved(inputs).items()}
         return torch.from_numpy(self._session.run(None, feed)[0])
 
     def _export(self, inputs: tuple[Tensor, ...], names: list[str]) -> onnxruntime.InferenceSession:
@@ -46,3 +57,7 @@ class OnnxOperator(nn.Module):
         # Each operator has its own pool, whose idle threads must not keep a core from the next.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         return onnxruntime.InferenceSession(graph.getvalue(), options, ["CPUExecutionProvider"])
+
+
+def _resolved(inputs: tuple[Operand, ...]) -> dict[str, Tensor]:
+    return {f"x{i}": x.result() if isinstance(x, Future) else x for i, x in enumerate(inputs)}

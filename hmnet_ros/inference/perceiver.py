@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import torch
 
 from hmnet_ros.errors import SettingError
 from hmnet_ros.events import SECOND, STEP_NS, Events, Frame
@@ -15,7 +16,7 @@ from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.data import check_sensor
 from hmnet_ros.events.windows import Window, Windower
 from hmnet_ros.inference.detections import BoxDecoder, Detections
-from hmnet_ros.inference.devices import choose_device, choose_threads
+from hmnet_ros.inference.devices import choose_device
 from hmnet_ros.inference.frames import FrameQueue
 from hmnet_ros.inference.maps import Depth, MapDecoder, Segmentation
 from hmnet_ros.inference.tuning import tune_for_cpu
@@ -42,7 +43,7 @@ class Perceiver:
         score_threshold: The least score of a box. By default, the model's own.
         start_ns: The first window's start. By default, the first event's time.
         output_rate: Results a second of event time. By default, one for every step.
-        threads: For the tuned path. By default, one for a small model and else all cores.
+        threads: For the tuned path. By default, as many as torch uses.
         counters: A tally to add to, instead of a new one.
 
     Raises:
@@ -84,7 +85,7 @@ class Perceiver:
         self._initial = self._model.backbone.initial_state(1, self._grid, _Z3_DELAY_STEPS)
         self.counters = Counters()
         if tuned and self.device.type == "cpu":
-            tune_for_cpu(self._model, threads or choose_threads(spec.architecture))
+            tune_for_cpu(self._model, threads or torch.get_num_threads())
             self._rehearse()
         self.counters = counters or Counters()
         self.reset(start_ns)

@@ -10,37 +10,39 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from hmnet_ros.jit import kernel
-from hmnet_ros.models.hmnet import EventTokens
+from hmnet_ros.models.hmnet.esca import EventTokens, KeyValues
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int32]
+Table = tuple[Floats, Floats, Floats, Floats]
 Layout = tuple[tuple[int, ...], ...]
 """Heads by head width. A tuple's length is part of its type, so the short loops get unrolled."""
 
 
 @kernel
 def _attend(
-    q: Floats, table: Floats, gate: Floats, cell: Indices, kind: Indices, layout: Layout
+    q: Floats, gate: Floats, table: Table, cell: Indices, kind: Indices, layout: Layout
 ) -> tuple[Floats, Floats]:
-    """q: (cells, heads, width). table: (kinds, 2, heads, width). Also gives the events' shares."""
-    cells, heads, width = len(q), len(layout), len(layout[0])
-    q, table = q.reshape(-1, heads, width), table.reshape(-1, 2, heads, width)
-    scale = np.float32(width**-0.5)
-    shares = np.empty((len(cell), heads), np.float32)
-    peak = np.empty((cells, heads), np.float32)
-    for each in range(cells):
+    """Returns what the cells read, (cells, channels), and each event's share of it by head."""
+    place, time, scale, bias = table
+    heads, width = len(layout), len(layout[0])
+    channels, places, sharpness = heads * width, np.uint32(len(place)), np.float32(width**-0.5)
+    shares, row = np.empty((len(cell), heads), np.float32), np.empty(channels, np.float32)
+    peak, total = np.empty((len(q), heads), np.float32), np.ones((len(q), heads), np.float32)
+    for each in range(len(q)):
         for h in range(heads):
             peak[each, h] = gate[h]
     for i in range(len(cell)):
         c, k = np.uint32(cell[i]), np.uint32(kind[i])
+        t, p, s = k // places, k % places, scale[k]
         for h in range(heads):
             score = np.float32(0)
-            for j in range(width):
-                score += q[c, h, j] * table[k, 0, h, j]
-            shares[i, h] = score * scale
-            peak[c, h] = max(peak[c, h], score * scale)
-    total = np.ones((cells, heads), np.float32)
-    for each in range(cells):
+            for j in range(h * width, h * width + width):
+                u = np.uint32(j)
+                score += q[c, u] * ((place[p, u] + time[t, u]) * s + bias[u])
+            shares[i, h] = score * sharpness
+            peak[c, h] = max(peak[c, h], score * sharpness)
+    for each in range(len(q)):
         for h in range(heads):
             if peak[each, h] > gate[h]:
                 total[each, h] = np.exp(gate[h] - peak[each, h])
@@ -52,11 +54,16 @@ def _attend(
     out = np.zeros_like(q)
     for i in range(len(cell)):
         c, k = np.uint32(cell[i]), np.uint32(kind[i])
+        t, p, s = k // places, k % places, scale[k]
         for h in range(heads):
             share = shares[i, h] / total[c, h]
             shares[i, h] = share
             for j in range(width):
-                out[c, h, j] += share * table[k, 1, h, j]
+                row[h * width + j] = share
+        for j in range(channels):
+            out[c, j] += row[j] * (
+                (place[p, channels + j] + time[t, channels + j]) * s + bias[channels + j]
+            )
     return out, shares
 
 
@@ -66,45 +73,64 @@ def _gradients(
     out: Floats,
     shares: Floats,
     q: Floats,
-    table: Floats,
+    table: Table,
     cell: Indices,
     kind: Indices,
     layout: Layout,
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats]:
+    """With respect to the queries, the gate and the four parts of the table."""
+    place, time, scale, bias = table
     heads, width = len(layout), len(layout[0])
-    q, table = q.reshape(-1, heads, width), table.reshape(-1, 2, heads, width)
-    d_out, out = d_out.reshape(q.shape), out.reshape(q.shape)
-    scale = np.float32(width**-0.5)
-    d_q, d_table, d_gate = np.zeros_like(q), np.zeros_like(table), np.zeros(heads, np.float32)
+    channels, places, sharpness = heads * width, np.uint32(len(place)), np.float32(width**-0.5)
+    d_q, d_gate = np.zeros_like(q), np.zeros(heads, np.float32)
+    d_place, d_time = np.zeros_like(place), np.zeros_like(time)
+    d_scale, d_bias = np.zeros_like(scale), np.zeros_like(bias)
+    kv, d_kv = np.empty(2 * channels, np.float32), np.empty(2 * channels, np.float32)
     for i in range(len(cell)):
         c, k = np.uint32(cell[i]), np.uint32(kind[i])
+        t, p, s = k // places, k % places, scale[k]
+        for j in range(2 * channels):
+            kv[j] = (place[p, j] + time[t, j]) * s + bias[j]
         for h in range(heads):
             share, d_score = shares[i, h], np.float32(0)
             for j in range(width):
-                d_score += d_out[c, h, j] * (table[k, 1, h, j] - out[c, h, j])
+                u = h * width + j
+                d_score += d_out[c, u] * (kv[channels + u] - out[c, u])
             d_gate[h] -= share * d_score  # shifting all scores and the gate changes nothing
-            d_score *= share * scale
             for j in range(width):
-                d_q[c, h, j] += d_score * table[k, 0, h, j]
-            for j in range(width):
-                d_table[k, 0, h, j] += d_score * q[c, h, j]
-            for j in range(width):
-                d_table[k, 1, h, j] += share * d_out[c, h, j]
-    return d_q, d_table, d_gate
+                d_kv[h * width + j] = d_score * share * sharpness
+                d_kv[channels + h * width + j] = share
+        for j in range(channels):
+            d_q[c, j] += d_kv[j] * kv[j]
+            d_kv[j] *= q[c, j]
+            d_kv[channels + j] *= d_out[c, j]
+        d_s = np.float32(0)
+        for j in range(2 * channels):
+            d_s += d_kv[j] * (place[p, j] + time[t, j])
+            d_place[p, j] += d_kv[j] * s
+            d_time[t, j] += d_kv[j] * s
+            d_bias[j] += d_kv[j]
+        d_scale[k] += d_s
+    return d_q, d_gate, d_place, d_time, d_scale, d_bias
+
+
+def _forward(events: EventTokens, q: Tensor, gate: Tensor, *parts: Tensor) -> tuple[Any, ...]:
+    """The result, followed by the other arguments that its gradient needs."""
+    layout = ((0,) * (q.shape[1] // len(gate)),) * len(gate)
+    table: Any = tuple(part.numpy() for part in parts)
+    rest = table, events.cell.numpy(), events.kind.numpy(), layout
+    return *_attend(q.numpy(), gate.numpy(), *rest), q.numpy(), *rest
 
 
 class _Attention(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, q: Tensor, table: Tensor, gate: Tensor, events: EventTokens) -> Tensor:
-        inputs = q.numpy(), table.numpy()
-        tokens = events.cell.numpy(), events.kind.numpy(), ((0,) * q.shape[2],) * q.shape[1]
-        out, shares = _attend(inputs[0], inputs[1], gate.numpy(), *tokens)
-        ctx.arrays = (out, shares, *inputs, *tokens)
-        return torch.from_numpy(out)
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        ctx.arrays = _forward(*arguments)
+        return torch.from_numpy(ctx.arrays[0])
 
     @staticmethod
     def backward(ctx: Any, *d_out: Tensor) -> tuple[Tensor | None, ...]:
-        return *map(torch.from_numpy, _gradients(d_out[0].contiguous().numpy(), *ctx.arrays)), None
+        return None, *map(torch.from_numpy, _gradients(d_out[0].contiguous().numpy(), *ctx.arrays))
 
 
 class CompiledAttention(nn.Module):
@@ -114,8 +140,8 @@ class CompiledAttention(nn.Module):
         super().__init__()
         self.gate = gate
 
-    def forward(self, queries: Tensor, table: Tensor, events: EventTokens) -> Tensor:
-        heads = len(self.gate)
-        q = queries.float().reshape(-1, heads, queries.shape[-1] // heads).contiguous()
-        table = table.float().view(-1, 2, *q.shape[1:])
-        return _Attention.apply(q, table, self.gate, events).view(queries.shape)
+    def forward(self, queries: Tensor, table: KeyValues, events: EventTokens) -> Tensor:
+        q = queries.float().flatten(0, -2).contiguous()
+        if self.gate.requires_grad or q.requires_grad:
+            return _Attention.apply(events, q, self.gate, *table).view(queries.shape)
+        return torch.from_numpy(_forward(events, q, self.gate, *table)[0].reshape(queries.shape))

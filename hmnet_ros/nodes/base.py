@@ -33,8 +33,6 @@ from hmnet_ros.nodes.parameters import NodeParameters
 from hmnet_ros.nodes.runtime import ros_running
 from hmnet_ros.render.overlay import Overlay
 
-_DISCOVERY_PERIOD_S = 0.05
-
 
 class HmnetNode(LifecycleNode, ABC):
     """Configuring loads the model; activating subscribes. Inference has a thread of its own."""
@@ -107,14 +105,14 @@ class HmnetNode(LifecycleNode, ABC):
         events = Input(self, "events", EVENT_LAYOUTS, 1000, self.live.receive)
         self._inputs = [events, images]
         jobs = (
-            (_DISCOVERY_PERIOD_S, self._follow_publishers),
-            (STATS_PERIOD_S, health.publish_stats),
+            (STATS_PERIOD_S, lambda: self._look_around(health)),
             (1.0, lambda: health.publish_diagnostics(events)),
             (1 / self.settings.debug_rate, self._publish_overlay),
         )
         self._periodic = [
             self.create_timer(period, job, clock=self._steady) for period, job in jobs
         ]
+        self._drawing = self._periodic[-1]
         self.get_logger().info(f"listening to {events.topic} and {images.topic}")
         return TransitionCallbackReturn.SUCCESS
 
@@ -161,7 +159,12 @@ class HmnetNode(LifecycleNode, ABC):
         ) as error:  # the main thread raises it, so that the node does not look alive
             self.failure = error
 
-    def _follow_publishers(self) -> None:
+    def _look_around(self, health: Health) -> None:
+        health.publish_stats()
+        if not self._debug.get_subscription_count():
+            self._drawing.cancel()
+        elif self._drawing.is_canceled():
+            self._drawing.reset()
         for source in self._inputs:
             source.follow_publisher()
 
@@ -173,7 +176,7 @@ class HmnetNode(LifecycleNode, ABC):
 
     def _publish_overlay(self) -> None:
         result, self._undrawn = self._undrawn, None
-        if result is not None and self._debug.get_subscription_count():
+        if result is not None:
             picture = self._overlay.draw(
                 result, self.live.perceiver.spec, self.live.perceiver.sensor
             )
@@ -204,9 +207,11 @@ def _spin(node: HmnetNode) -> None:
         node.trigger_activate()
     executor = SingleThreadedExecutor()
     executor.add_node(node)
+    # Lets signals and failures be seen. A timeout would build a new timer for every message.
+    node.create_timer(0.25, lambda: None, clock=Clock(clock_type=ClockType.STEADY_TIME))
     while node.failure is None:
         try:
-            executor.spin_once(timeout_sec=0.2)
+            executor.spin_once()
         except rclpy.impl.implementation_singleton.rclpy_implementation.RCLError as error:
             if "ransition" not in str(error):
                 raise

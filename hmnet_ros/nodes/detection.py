@@ -15,23 +15,24 @@ class DetectionNode(HmnetNode):
     def __init__(self) -> None:
         super().__init__("detection", "~/label_info")
         self._detections = self.create_publisher(Detection2DArray, "~/detections", _QUEUE_DEPTH)
+        # Messages are filled again and again: building them costs several times as much.
+        self._message = Detection2DArray()
+        self._spare: list[Detection2D] = []
 
     def publish_result(self, result: Detections, header: Header) -> None:
         classes = self.live.perceiver.spec.classes
-        message = Detection2DArray(header=header)
+        while len(self._spare) < len(result.boxes):
+            self._spare.append(Detection2D(results=[ObjectHypothesisWithPose()]))
+        detections = self._spare[: len(result.boxes)]
         # tolist(), as rclpy silently corrupts a NumPy scalar in a float64 field.
-        rows = zip(
-            result.boxes.tolist(), result.scores.tolist(), result.class_ids.tolist(), strict=True
-        )
-        for (x1, y1, x2, y2), score, class_id in rows:
-            guess = ObjectHypothesisWithPose()
-            guess.hypothesis.class_id, guess.hypothesis.score = classes[class_id], score
-            detection = Detection2D(header=header, results=[guess])
-            box = detection.bbox
+        columns = result.boxes.tolist(), result.scores.tolist(), result.class_ids.tolist()
+        for detection, (x1, y1, x2, y2), score, class_id in zip(detections, *columns, strict=True):
+            detection.header, box, guess = header, detection.bbox, detection.results[0].hypothesis
+            guess.class_id, guess.score = classes[class_id], score
             box.center.position.x, box.center.position.y = (x1 + x2) / 2, (y1 + y2) / 2
             box.size_x, box.size_y = x2 - x1, y2 - y1
-            message.detections.append(detection)
-        self._detections.publish(message)
+        self._message.header, self._message.detections = header, detections
+        self._detections.publish(self._message)
 
 
 def main() -> int:

@@ -12,6 +12,8 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from hmnet_ros.events.messages import EVENT_LAYOUTS, Message
 from hmnet_ros.nodes.runtime import message_class
 
+_FLOWING_S = 0.5
+
 
 class Input:
     """One topic. It starts with the first of ``layouts``, so that the usual case loses nothing.
@@ -44,6 +46,8 @@ class Input:
 
     def follow_publisher(self) -> None:
         """Change type if the publishers offer only others."""
+        if self.last_arrival_s and time.monotonic() - self.last_arrival_s < _FLOWING_S:
+            return
         self._offered = {
             info.topic_type for info in self._node.get_publishers_info_by_topic(self.topic)
         }

@@ -52,6 +52,9 @@ def street(
         verge, -0.04, chance.spread(0.08, 0.5), 0.8, "clouds", "clouds", "blocks", "photo"
     )
     land = ground(_FAR_M, -0.06, chance.spread(0.06, 0.5), 1, "clouds", "photo", "scraps")
+    stone = plain(chance.spread(0.15, 0.7))
+    for x in both(kerb):
+        pavement.side(both(_FAR_M), (-0.04, 0.1), x, stone)
     parts = [(road, "road"), (pavement, "sidewalk"), (land, "vegetation")]
     for side in (-1, 1):
         if side * camera.position[0] < verge:  # or they would hide the road
@@ -151,7 +154,7 @@ def _horizon(chance: Chance, textures: Textures, camera: Camera, radius: float) 
 
 
 def room(chance: Chance, textures: Textures, camera: Camera, half: float) -> list[Body]:
-    """Walls ``half`` metres from the middle, and boards held up in front of the camera."""
+    """Walls ``half`` metres from the middle, and boards and clutter in front of the camera."""
 
     def paint() -> Paint:
         return mottled(chance, textures, chance.spread(0.1, 0.6), 1, *ANY_TEXTURE)._replace(
@@ -163,7 +166,7 @@ def room(chance: Chance, textures: Textures, camera: Camera, half: float) -> lis
         walls.panel(both(half), (0, 4), place, paint()).side(both(half), (0, 4), place, paint())
     floor = Mesh().floor(both(half), both(half), -0.02, paint())
     boards = Mesh()
-    for _ in range(chance.randint(0, 3)):
+    for _ in range(chance.choice([0, 0, 1, 1, 2, 3])):
         distance, bearing = chance.spread(1, 5), camera.angles[0] + chance.around(0.4)
         centre = camera.position + distance * np.array(
             [math.sin(bearing), chance.around(0.2), math.cos(bearing)]
@@ -172,9 +175,22 @@ def room(chance: Chance, textures: Textures, camera: Camera, half: float) -> lis
         level, up = np.array([math.cos(turn), 0, -math.sin(turn)]), np.array([0, 1.0, 0])
         u = (level * math.cos(roll) + up * math.sin(roll)) * distance * chance.spread(0.1, 0.6)
         v = (up * math.cos(roll) - level * math.sin(roll)) * distance * chance.spread(0.1, 0.5)
-        texture = textures.pick(chance, "blocks", "blocks", "lattice", "photo", "scraps")
+        texture = textures.pick(
+            chance, "markers", "markers", "blocks", "lattice", "photo", "scraps"
+        )
         corners = [tuple(centre + a * u + b * v) for a, b in ((-1, 1), (1, 1), (1, -1), (-1, -1))]
         boards.quad(corners, Paint(chance.spread(0.02, 0.2), chance.uniform(0.4, 1), texture))
+    for _ in range(chance.choice([0, 10, 25, 50])):  # things on shelves and walls
+        distance, bearing = chance.uniform(2, half), camera.angles[0] + chance.around(0.7)
+        x, y, z = (
+            camera.position
+            + distance * np.array([math.sin(bearing), chance.around(0.5), math.cos(bearing)])
+        ).tolist()
+        wide, high = (distance * chance.spread(0.012, 0.1) for _ in range(2))
+        thing = mottled(chance, textures, chance.spread(0.015, 0.9), 1, *ANY_TEXTURE)
+        if chance.happens(0.5):
+            thing = thing._replace(mask=textures.pick(chance, "blob", "disc", "railing"))
+        boards.box((x - wide, x + wide), (y - high, y + high), (z - wide, z + wide), thing)
     boards.floor(both(half), both(half), 4, paint())  # the ceiling
     return [
         Body(walls.faces(), "wall"),

@@ -34,10 +34,10 @@ class Drive:
     duration_s: float
 
     def moments(self) -> Iterator[Moment]:
-        chance, camera = Chance(f"sensor {self.seed}"), self.scene.camera
-        noise = Noise(chance, camera.width, camera.height)
+        chance = Chance(f"sensor {self.seed}")
         shots = film(self.scene, chance, STEP_NS)
-        exposure = Exposure(chance, next(shots).brightness)
+        first = next(shots).brightness
+        noise, exposure = Noise(chance, first), Exposure(chance, first)
         for step, shot in enumerate(islice(shots, round(self.duration_s * SECOND / STEP_NS))):
             events = in_time_order(
                 Events.join([shot.events, noise.between(shot.t_ns - STEP_NS, shot.t_ns)])

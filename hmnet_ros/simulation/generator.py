@@ -27,6 +27,7 @@ _SCENERY: tuple[tuple[Shape, str], ...] = (
     (shapes.sign, "traffic sign"),
     (shapes.crates, "background"),
     (shapes.vase, "background"),
+    (shapes.flat, "background"),
 )
 _DISTRACTORS: tuple[Shape, ...] = (
     shapes.crates,
@@ -123,9 +124,9 @@ class _Layout:
 
         if not indoor:
             self._add_cars(count(7) + chance.happens(0.8))
-        if chance.happens(0.4 if indoor else 0.85):
+        if chance.happens(0.3 if indoor else 0.85):
             self._add_pedestrians(count(1 if indoor else 5) + 1)
-        self._add_distractors(count(4))
+        self._add_distractors(count(6))
         self._add_scenery(count(20))
         if indoor:
             self.bodies += backdrop.room(chance, self.textures, self.camera, self.verge)
@@ -221,7 +222,7 @@ class _Layout:
 
     def _add_distractors(self, count: int) -> None:
         chance = self.chance
-        for spot, t in self._spots(count, self.verge, (6, 90)):
+        for spot, t in self._spots(count, self.verge, (5, 70)):
             shape = chance.choice(_DISTRACTORS)
             facing = self.camera.angles[0] if shape is shapes.flat else None
             speed = chance.spread(0.3, 2 if self.rig == "indoor" else 12)

@@ -43,16 +43,19 @@ def facade(rng: Rng) -> Image:
 
 
 def blocks(rng: Rng) -> Image:
-    """Tiles in random greys or in black and white, like paving, posters or markers."""
+    """Tiles in random greys or in black and white, like paving."""
     cells = rng.random(
         rng.integers(3, 40, size=2) if rng.random() < 0.5 else [rng.integers(4, 48)] * 2
     )
-    image = _enlarge(cells > 0.5 if rng.random() < 0.7 else cells)
-    if rng.random() < 0.5:
-        count, margin = rng.integers(2, 8), rng.uniform(0.1, 0.35)
-        edge = np.maximum(abs(_U * count % 1 - 0.5), abs(_V * count % 1 - 0.5))
-        image = np.where(edge > 0.5 - margin / 2, 1, np.where(edge > 0.42 - margin / 2, 0, image))
-    return image
+    return _enlarge(cells > 0.5 if rng.random() < 0.7 else cells)
+
+
+def markers(rng: Rng) -> Image:
+    """Framed squares of random bits on a sheet, like a calibration target or a wall of posters."""
+    count, bits, gap = rng.integers(2, 8), rng.integers(3, 8), rng.integers(1, 4)
+    squares = np.pad(rng.random((count, bits, count, bits)) > 0.5, ((0, 0), (1, 1)) * 2)
+    sheet = np.pad(squares, ((0, 0), (gap, gap)) * 2, constant_values=True)
+    return _enlarge(sheet.reshape(count * sheet.shape[1], -1) ^ (rng.random() < 0.2))
 
 
 def lattice(rng: Rng) -> Image:
@@ -105,6 +108,7 @@ PATTERNS: dict[str, tuple[Callable[[Rng], Image], int]] = {
         (clouds, 40),
         (facade, 60),
         (blocks, 50),
+        (markers, 50),
         (lattice, 30),
         (scraps, 50),
         (wheel, 10),

@@ -9,7 +9,14 @@ import numpy as np
 from hmnet_ros.simulation.camera import Camera
 from hmnet_ros.simulation.chance import Chance
 
-RIGS = {"drive": 0.38, "walk": 0.13, "street": 0.1, "elevated": 0.2, "drone": 0.07, "indoor": 0.12}
+RIGS = {
+    "drive": 0.35,
+    "walk": 0.11,
+    "street": 0.08,
+    "elevated": 0.18,
+    "drone": 0.06,
+    "indoor": 0.22,
+}
 """Each rig, and its share of the scenes when none is asked for."""
 
 
@@ -33,7 +40,7 @@ def mount(rig: str, chance: Chance, width: int, height: int, kerb: float, lens: 
             yaw + chance.gauss(0, 0.8),
         )
         velocity = [speed * math.sin(heading), 0.0, speed * math.cos(heading)]
-        turn_rate, roll = chance.spread(0.04, 0.7), roll * 2
+        turn_rate, roll = chance.spread(0.02, 0.7), roll * 2
     elif rig in ("elevated", "drone"):
         distance, pitch = focal / chance.spread(5, 24), chance.spread(0.12, 0.8)
         reach = distance * math.cos(pitch)

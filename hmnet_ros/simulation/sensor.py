@@ -148,11 +148,17 @@ class Noise:
     room, and hot pixels from tens to thousands of events a second.
     """
 
-    def __init__(self, chance: Chance, width: int, height: int) -> None:
+    def __init__(self, chance: Chance, brightness: Brightness) -> None:
+        height, width = brightness.shape
         self._rng = rng = np.random.default_rng(chance.child_seed())
         self._width, self._on_share = width, chance.uniform(0.35, 0.9)
         background = chance.spread(0.002, 0.3) if chance.happens(0.6) else chance.spread(0.3, 4)
         rates = background * rng.standard_exponential((height, width), np.float32)
+        if chance.happens(0.35):  # in dim light, the darkest pixels are by far the noisiest
+            darkness = (brightness + np.float32(0.01)) ** -chance.uniform(1, 3)
+            rates *= (
+                np.minimum(darkness * (chance.spread(0.3, 8) / darkness.mean()), 80) / background
+            )
         hot = rng.integers(rates.size, size=int(chance.spread(0.5, 40) * rates.size / 90_000))
         rates.flat[hot] = np.exp(rng.uniform(np.log(10), np.log(3000), len(hot)))
         for _ in range(chance.choice([0] * 12 + [1, 2, 3])):

@@ -8,7 +8,7 @@ from hmnet_ros.simulation.chance import Chance
 from hmnet_ros.simulation.mesh import STILL, Mesh, Paint, Point, Ring, both, oval, plain, rectangle
 from hmnet_ros.simulation.textures import Textures
 
-ANY_TEXTURE = ("clouds", "photo", "photo", "scraps", "blocks", "lattice")
+ANY_TEXTURE = ("clouds", "photo", "photo", "scraps", "blocks", "markers", "lattice")
 
 # Length, height and belt line in metres; then where the cabin's base and its roof start and end,
 # as fractions of the length from the rear.

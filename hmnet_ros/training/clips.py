@@ -23,8 +23,10 @@ MAP_STRIDE = 4
 """Class masks and depth are kept for every fourth pixel."""
 _STEPS_A_SHOT = 2
 _SHARE_WITHOUT_FRAMES = 0.4
-_LEAST_EVENTS = 25
-"""Without frames, an object that made fewer events than this lately cannot be found."""
+_EVENTS_TO_SEE = (12, 50)
+"""Without frames, an object that lately made fewer events is background, or is ignored."""
+_DIAGONAL_TO_SEE = (14, 20)
+"""Likewise for its size in pixels. Teaching fainter objects teaches that any speck is a car."""
 _LATELY_STEPS = 18
 
 Tokens = tuple[NDArray[np.int32], NDArray[np.int32]]
@@ -101,8 +103,8 @@ class Stream:
             )
             clip = replace(clip, events=clip.events[np.flatnonzero(kept)])
         self._clip, self._step = clip, 0
-        self._noise = Noise(chance, *self.sensor)
-        self._exposure = Exposure(chance, clip.brightness[0].astype(np.float32))
+        first = clip.brightness[0].astype(np.float32)
+        self._noise, self._exposure = Noise(chance, first), Exposure(chance, first)
         self._has_frames = spec.uses_frames and not chance.happens(_SHARE_WITHOUT_FRAMES)
         self._windows = self._cut()
 
@@ -138,15 +140,23 @@ class Stream:
         shots = [end // _STEPS_A_SHOT, -(-end // _STEPS_A_SHOT)]
         boxes, visible = clip.boxes[shots].mean(0), clip.visible[shots].min(0)
         labels = label_objects(
-            boxes, clip.class_ids, visible, self.sensor, least_diagonal=16, least_side=5
+            boxes,
+            clip.class_ids,
+            visible,
+            self.sensor,
+            least_diagonal=_DIAGONAL_TO_SEE[1],
+            least_side=5,
         )
+        seen = np.hypot(*(labels.boxes[:, 2:] - labels.boxes[:, :2]).T) >= _DIAGONAL_TO_SEE[0]
         if not self._has_frames:
             start = max(0, end - _LATELY_STEPS)
             lately = clip.events[self._edges[start] : self._edges[end]]
             for i, (x1, y1, x2, y2) in enumerate(labels.boxes.astype(int).tolist()):
                 inside = (lately.x >= x1) & (lately.x <= x2) & (lately.y >= y1) & (lately.y <= y2)
-                labels.ignored[i] |= np.count_nonzero(inside) < _LEAST_EVENTS
-        return labels
+                count = np.count_nonzero(inside)
+                seen[i] &= count >= _EVENTS_TO_SEE[0]
+                labels.ignored[i] |= count < _EVENTS_TO_SEE[1]
+        return Labels(labels.boxes[seen], labels.class_ids[seen], labels.ignored[seen])
 
     def maps(self) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
         """The class mask and the depth at the shot nearest the end of the last step."""

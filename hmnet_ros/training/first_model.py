@@ -12,7 +12,7 @@ from hmnet_ros.simulation.scene import CLASSES, SURFACES
 from hmnet_ros.training.recipe import Recipe
 
 _CLASSES = {"detection": CLASSES, "segmentation": SURFACES, "depth": ()}
-_NMS_IOU = 0.45
+_NMS_IOU = 0.4
 """Below the paper's 0.65, as a briefly trained model scatters its boxes more."""
 
 

@@ -30,8 +30,8 @@ class Recipe(Settings):
     learning_rate: float = setting(6e-3, "The highest learning rate.", limits=(1e-7, 1))
     replays: float = setting(2.5, "How often a scene is used, on average.", limits=(1, 1e6))
     full_size_share: float = setting(
-        0.08,
-        "The last share of the run, which sees whole sensors instead of windows.",
+        0.3,
+        "Of batches that see whole sensors instead of windows. It rises from none to twice this.",
         limits=(0, 1),
     )
     precision: str = setting(

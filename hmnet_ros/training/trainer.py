@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
+from statistics import fmean
 
 import torch
 from torch import Tensor
@@ -79,7 +80,9 @@ class Trainer:
         chance = Chance(f"{recipe.seed} {self.iteration} {self._rank}")
         segments = shared.choice(_SEGMENTS_A_ROUND)
         torch.manual_seed(shared.child_seed() + self._rank)  # for dropout
-        batches = [self._segments(self._streams(chance), chance) for _ in range(_BATCHES_A_ROUND)]
+        batches = [
+            self._segments(self._streams(shared, chance), chance) for _ in range(_BATCHES_A_ROUND)
+        ]
         history = []
         for batch in (batches * segments)[: recipe.iterations - self.iteration]:
             with torch.autocast(self._device.type, torch.bfloat16, recipe.precision == "bfloat16"):
@@ -98,16 +101,16 @@ class Trainer:
                 print(json.dumps(entry | means), file=log)
         return means
 
-    def _streams(self, chance: Chance) -> list[Stream]:
+    def _streams(self, shared: Chance, own: Chance) -> list[Stream]:
+        """A batch. All processes agree on its size, so that none waits for another."""
         recipe = self.recipe
-        full_size = self.iteration >= recipe.iterations * (1 - recipe.full_size_share)
-        lanes = max(2, recipe.batch // 2) if full_size else recipe.batch
-        streams_so_far = self.iteration * lanes * len(_SEGMENTS_A_ROUND) / sum(_SEGMENTS_A_ROUND)
-        oldest = int(streams_so_far / recipe.replays)
-        numbers = chance.sample(range(oldest, oldest + max(_SCENES_IN_USE, lanes)), lanes)
-        return [
-            Stream(self._clip(number, full_size), self.model.spec, chance) for number in numbers
-        ]
+        full_size = shared.happens(2 * recipe.full_size_share * self.iteration / recipe.iterations)
+        streams_so_far = self.iteration * recipe.batch / fmean(_SEGMENTS_A_ROUND)
+        lanes, oldest, in_use = recipe.batch, int(streams_so_far / recipe.replays), _SCENES_IN_USE
+        if full_size:  # each costs four windows
+            lanes, oldest, in_use = max(2, lanes // 2), oldest // 4, in_use // 3
+        numbers = own.sample(range(oldest, oldest + max(in_use, lanes)), lanes)
+        return [Stream(self._clip(number, full_size), self.model.spec, own) for number in numbers]
 
     def _film(self, number: int, full_size: bool) -> Clip:
         chance = Chance(f"{self.recipe.seed} {self._rank} {number} {full_size}")

@@ -17,7 +17,7 @@ def items(drive):
 
 @pytest.fixture(scope="module")
 def prepared():
-    return Perceiver("det-nano", 346, 260, device="cpu")
+    return Perceiver("det-nano", 346, 260, device="cpu", threads=2)
 
 
 @pytest.fixture

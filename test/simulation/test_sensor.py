@@ -46,7 +46,10 @@ def test_a_pixel_is_blind_for_its_refractory_time():
 
 
 def test_noise_spans_the_rates_of_real_sensors_and_has_hot_pixels():
-    recordings = [Noise(Chance(seed), 346, 260).between(0, SECOND) for seed in range(40)]
+    recordings = [
+        Noise(Chance(seed), np.ones((260, 346), np.float32)).between(0, SECOND)
+        for seed in range(40)
+    ]
     rates = [len(events) / 346 / 260 for events in recordings]
     hottest = [np.bincount(e.y.astype(int) * 346 + e.x).max() for e in recordings]
     assert min(rates) < 0.02 and max(rates) > 2

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from hmnet_ros.models.hmnet import operations
 from hmnet_ros.models.hmnet.architecture import Architecture, coarser
-from hmnet_ros.models.hmnet.esca import EventTokens, EventWrite
+from hmnet_ros.models.hmnet.esca import EventTokens, EventWrite, KeyValues
 from hmnet_ros.models.hmnet.layers import FeedForward, channels_first, channels_last, parameter
 
 PERIODS = (1, 3, 9)
@@ -34,7 +34,7 @@ class State:
     """All that a batch of streams remembers. Dictionaries are keyed by level, from 0."""
 
     z: list[Tensor]
-    table: Tensor
+    table: KeyValues
     """Keys and values of all event kinds. They change only with the weights."""
     z3_delay: int = 0
     """Steps by which z3's work is put off, up to 7. No result needs it sooner."""

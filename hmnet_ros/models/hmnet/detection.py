@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hmnet_ros.models.hmnet.architecture import Architecture, coarser
@@ -39,9 +41,16 @@ class Towers(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         box = self.reg_conv(x)
-        kind = box if self.cls_conv is None else self.cls_conv(x)
-        parts = self.reg_pred(box), self.obj_pred(box), self.cls_pred(kind)
+        if self.cls_conv is None:
+            return _together(box, self.reg_pred, self.obj_pred, self.cls_pred).flatten(2)
+        parts = _together(box, self.reg_pred, self.obj_pred), self.cls_pred(self.cls_conv(x))
         return torch.cat(parts, dim=1).flatten(2)
+
+
+def _together(x: Tensor, *layers: Any) -> Tensor:
+    """Several 1x1 convolutions of one map as one, as each alone would cost as much."""
+    weights, biases = zip(*((layer.weight, layer.bias) for layer in layers), strict=True)
+    return F.conv2d(x, torch.cat(weights), torch.cat(biases))
 
 
 class DetectionHead(nn.Module):

@@ -51,8 +51,27 @@ def batch_tokens(
     return EventTokens(torch.from_numpy(cell).to(device), torch.from_numpy(kind).to(device), counts)
 
 
+class KeyValues(NamedTuple):
+    """The keys, then the values, of every kind of event, in factors small enough to stay in cache.
+
+    Between the embeddings and the keys, all is linear but the layer normalisation's scale.
+    """
+
+    place: Tensor
+    """(row in cell, column in cell and polarity; 2 * channels)"""
+    time: Tensor
+    """(time bins, 2 * channels)"""
+    scale: Tensor
+    """(kinds,)"""
+    bias: Tensor
+
+    def of(self, kind: Tensor) -> Tensor:
+        unscaled = self.place[kind % len(self.place)] + self.time[kind // len(self.place)]
+        return unscaled * self.scale[kind, None] + self.bias
+
+
 class EventTable(nn.Module):
-    """The keys and values of every kind of event: (kinds, 2 * channels), keys first."""
+    """Embeds every kind of event, normalises it, and projects it to a key and a value."""
 
     def __init__(self, arch: Architecture) -> None:
         super().__init__()
@@ -70,14 +89,21 @@ class EventTable(nn.Module):
             fc2=linear(width, width),
         )
 
-    def forward(self) -> Tensor:
-        like = self.kv.weight
-        offsets = torch.arange(self.stride).to(like) - self.stride // 2
-        position = self.xy(torch.stack(torch.meshgrid(offsets, offsets, indexing="xy"), dim=-1))
-        time = self.time((torch.arange(TIME_BINS).to(like)[:, None] - TIME_BINS // 2) / TIME_BINS)
-        polarity = self.pol(like.new_tensor([[-1.0], [1.0]]))
-        parts = torch.broadcast_tensors(position[:, :, None], time[:, None, None, None], polarity)
-        return self.kv(self.norm(torch.cat(parts, dim=-1))).flatten(0, -2)
+    def forward(self) -> KeyValues:
+        weight, norm = self.kv.weight, self.norm
+        offsets = torch.arange(self.stride).to(weight) - self.stride // 2
+        bins = torch.arange(TIME_BINS).to(weight)[:, None] - TIME_BINS // 2
+        with torch.autocast(weight.device.type, enabled=False):
+            xy = self.xy(torch.stack(torch.meshgrid(offsets, offsets, indexing="xy"), dim=-1))
+            time, polarity = self.time(bins / TIME_BINS), self.pol(weight.new_tensor([[-1], [1]]))
+            parts = torch.broadcast_tensors(xy[:, :, None], time[:, None, None, None], polarity)
+            variance = torch.cat(parts, dim=-1).var(-1, correction=0).flatten()
+            gain = weight * norm.weight  # less its mean, it also centres its input
+            for_xy, for_time, for_polarity = (gain - gain.mean(1, keepdim=True)).T.chunk(3)
+            place = (xy[:, :, None] @ for_xy + polarity @ for_polarity).flatten(0, 2)
+            return KeyValues(
+                place, time @ for_time, (variance + norm.eps).rsqrt(), self.kv(norm.bias)
+            )
 
 
 class GatedAttention(nn.Module):
@@ -87,10 +113,10 @@ class GatedAttention(nn.Module):
         super().__init__()
         self.gate = nn.Parameter(torch.ones(heads))
 
-    def forward(self, queries: Tensor, table: Tensor, events: EventTokens) -> Tensor:
+    def forward(self, queries: Tensor, table: KeyValues, events: EventTokens) -> Tensor:
         heads, cell = len(self.gate), events.cell.long()
         q = queries.flatten(0, -2).unflatten(1, (heads, -1)).to(self.gate.dtype)
-        k, v = table[events.kind].unflatten(1, (2, heads, -1)).to(q.dtype).unbind(1)
+        k, v = table.of(events.kind).unflatten(1, (2, heads, -1)).to(q.dtype).unbind(1)
         scores = (q[cell] * k).sum(-1) / q.shape[-1] ** 0.5  # (events, heads)
         gate = self.gate.expand(len(q), heads)
         peak = gate.scatter_reduce(0, cell[:, None].expand_as(scores), scores, "amax").detach()
@@ -123,7 +149,7 @@ class EventWrite(nn.Module):
         self.attention = GatedAttention(channels // arch.event_head_width)
         self.merge = Merge(channels, arch.ffn_ratio)
 
-    def forward(self, z: Tensor, table: Tensor, events: EventTokens) -> Tensor:
+    def forward(self, z: Tensor, table: KeyValues, events: EventTokens) -> Tensor:
         if not any(events.counts):
             return z
         written = self.merge(z, self.attention(self.query(z), table, events))
