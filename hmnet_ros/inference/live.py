@@ -16,13 +16,12 @@ from hmnet_ros.events.messages import Message
 from hmnet_ros.inference.inbox import Arrival, Inbox
 from hmnet_ros.inference.perceiver import Perceiver, Result
 
-# How long the next message may have waited before each remedy sets in.
+# How long the next message may have waited before each remedy sets in. The first two stay on
+# until no message waits, or the backlog would settle at their threshold.
 _SKIP_OUTPUTS_S = 0.04
-"""Skipping goes on until no message waits, or the backlog would stay at this length."""
 _WIDEN_WINDOWS_S = 0.06
 _DROP_EVENTS_S = 0.09
-_CAUGHT_UP_S = 0.02
-"""Dropping goes on until a message is this fresh, as few long gaps harm less than many short."""
+_STOP_DROPPING_S = 0.05
 
 TRUSTED_DROP_SHARE = 0.6
 """Past this share of dropped events, results are withheld. docs/streams.md has the measurement."""
@@ -80,7 +79,7 @@ class LiveStream:
         self._inbox = Inbox(policy.cap_bytes, self.counters)
         self._wanted_rate = self.perceiver.output_rate
         self._current: Arrival | None = None
-        self._skipping = self._catching_up = False
+        self._worst_s, self._catching_up = 0.0, False
         self._history: deque[tuple[float, int, int]] = deque()  # time, events, dropped events
         self._prepared_s = clock()
 
@@ -157,10 +156,12 @@ class LiveStream:
         now_s, next_s = self._clock(), self._inbox.oldest_time_s()
         behind_s = 0.0 if next_s is None else now_s - next_s
         floor = min(self._policy.floor_rate, self._wanted_rate or SECOND / STEP_NS)
-        self._skipping = behind_s > (0 if self._skipping else _SKIP_OUTPUTS_S)
-        self.perceiver.output_rate = floor if self._skipping else self._wanted_rate
-        self.perceiver.windows.duration_ns = STEP_NS * (2 if behind_s > _WIDEN_WINDOWS_S else 1)
-        self._catching_up = behind_s > (_CAUGHT_UP_S if self._catching_up else _DROP_EVENTS_S)
+        self._worst_s = max(self._worst_s, behind_s) if behind_s else 0.0
+        self.perceiver.output_rate = floor if self._worst_s > _SKIP_OUTPUTS_S else self._wanted_rate
+        self.perceiver.windows.duration_ns = STEP_NS * (
+            2 if self._worst_s > _WIDEN_WINDOWS_S else 1
+        )
+        self._catching_up = behind_s > (_STOP_DROPPING_S if self._catching_up else _DROP_EVENTS_S)
         if self._catching_up:
             self.perceiver.windows.discard()
         return not self._catching_up

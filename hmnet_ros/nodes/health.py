@@ -20,7 +20,7 @@ from hmnet_ros.nodes.inputs import Input
 from hmnet_ros.tasks import TASKS
 
 STATS_PERIOD_S = 0.1
-_SILENCE_S = 2.0
+_SILENCE_S = 3.0
 _LOG_REPEAT_S = 10.0
 _OVERLOAD = "the model cannot keep up: lower publish_rate, or use a faster model or device"
 _WARNINGS = {

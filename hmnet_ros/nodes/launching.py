@@ -102,6 +102,9 @@ def _node(task: str, launch: dict[str, Any], values: dict[str, Any], nodes: int)
 
 
 def _player(launch: dict[str, Any], tasks: list[str]) -> Any:
+    bag = Path(launch["bag"]).expanduser().absolute()
+    if not bag.exists():
+        raise SettingError(f"the recording {bag} does not exist")
     options = [
         "--follow=" + ",".join(f"hmnet_{task}/stats" for task in tasks),
         f"--publish-events={launch['events_topic']}",
@@ -116,7 +119,7 @@ def _player(launch: dict[str, Any], tasks: list[str]) -> Any:
         package="hmnet_ros",
         executable="hmnet",
         namespace=launch["namespace"] or None,
-        arguments=["play", str(Path(launch["bag"]).expanduser().absolute()), *options],
+        arguments=["play", str(bag), *options],
         output="screen",
         on_exit=_fail_with_process,
     )

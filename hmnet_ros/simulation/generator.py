@@ -61,6 +61,7 @@ class SceneGenerator:
         duration_s: float = 0.3,
         window: tuple[int, int] | None = None,
         lens: float = 0.0,
+        people: int = 1,
     ) -> Scene:
         """A scene whose traffic is in view during ``duration_s``.
 
@@ -71,10 +72,11 @@ class SceneGenerator:
             duration_s: How long it will be filmed.
             window: Width and height of the only part of the sensor to render.
             lens: The focal length over the width, or 0 for any.
+            people: A factor on the number of pedestrians outdoors.
         """
         chance = Chance(f"{self.textures.split} {seed}")
         rig = rig or chance.choices(list(RIGS), list(RIGS.values()))[0]
-        return _Layout(self, chance, rig, sensor, duration_s, window, lens).build()
+        return _Layout(self, chance, rig, sensor, duration_s, window, lens).build(people)
 
 
 class _Layout:
@@ -115,7 +117,7 @@ class _Layout:
         self.taken = [(self.camera.position, self.camera.velocity, 1.0)]
         self.times = np.linspace(0, duration_s, 2 + int(duration_s * 4))[:, None]
 
-    def build(self) -> Scene:
+    def build(self, people: int) -> Scene:
         chance, indoor = self.chance, self.rig == "indoor"
         crowd = 1 + self.duration_s / 2
 
@@ -125,7 +127,7 @@ class _Layout:
         if not indoor:
             self._add_cars(count(7) + chance.happens(0.8))
         if chance.happens(0.3 if indoor else 0.85):
-            self._add_pedestrians(count(1 if indoor else 5) + 1)
+            self._add_pedestrians(count(1) + 1 if indoor else (count(5) + 1) * people)
         self._add_distractors(count(6))
         self._add_scenery(count(20))
         if indoor:

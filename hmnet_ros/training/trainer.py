@@ -36,6 +36,8 @@ _BATCHES_A_ROUND = 3
 """Batches that take turns, so that consecutive optimiser steps see different scenes."""
 _SEGMENTS_A_ROUND = (2, 3, 3, 3, 3, 3, 6)
 _SCENES_IN_USE = 200
+_MORE_PEOPLE = 3
+"""Pedestrians are rarer than cars, and harder to learn, so training scenes have more of them."""
 
 
 class Trainer:
@@ -114,12 +116,12 @@ class Trainer:
 
     def _film(self, number: int, full_size: bool) -> Clip:
         chance = Chance(f"{self.recipe.seed} {self._rank} {number} {full_size}")
-        rig, window = (
-            None if self.recipe.rig == "any" else self.recipe.rig,
-            None if full_size else _WINDOW,
-        )
         scene = self._scenes.generate(
-            chance.child_seed(), rig=rig, window=window, lens=self.recipe.lens
+            chance.child_seed(),
+            rig=None if self.recipe.rig == "any" else self.recipe.rig,
+            window=None if full_size else _WINDOW,
+            lens=self.recipe.lens,
+            people=_MORE_PEOPLE,
         )
         return Clip.of(scene, chance)
 
