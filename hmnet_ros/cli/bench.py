@@ -46,10 +46,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    options, load = (
-        shared.read_settings(arguments, ModelOptions),
-        shared.read_settings(arguments, Load),
-    )
+    options = shared.read_settings(arguments, ModelOptions)
+    load = shared.read_settings(arguments, Load)
     if arguments.recording is not None:
         recording = shared.read_recording(arguments)
         print(

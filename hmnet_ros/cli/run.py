@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -43,7 +42,7 @@ def run(arguments: Namespace) -> None:
     paths = lines_path, video_path, maps = shared.output_files(
         arguments, default, f"{name}.jsonl", f"{name}.mp4", name
     )
-    print(f"model {options.model_name(spec.task)}, trained on {spec.trained_on}", file=sys.stderr)
+    print(f"model {options.model_name(spec.task)}, trained on {spec.trained_on}", flush=True)
 
     for stale in [*maps.glob("[0-9]" * 6 + ".png"), *maps.glob("[0-9]" * 6 + ".npy"), video_path]:
         stale.unlink(missing_ok=True)
@@ -58,10 +57,8 @@ def run(arguments: Namespace) -> None:
         def write(results: list[Result]) -> None:
             nonlocal written
             for result in results:
-                print(
-                    json.dumps({"t_ns": result.t_ns} | _save(result, spec.classes, maps, written)),
-                    file=lines,
-                )
+                fields = {"t_ns": result.t_ns} | _save(result, spec.classes, maps, written)
+                print(json.dumps(fields), file=lines)
                 written += 1
                 if not arguments.no_video:
                     video.add(result.t_ns, partial(overlay.draw, result, spec, perceiver.sensor))
@@ -88,6 +85,7 @@ def _save(result: Result, classes: Sequence[str], maps: Path, number: int) -> di
             "boxes": result.boxes.astype(float).round(3).tolist(),
             "scores": result.scores.astype(float).round(5).tolist(),
             "class_ids": result.class_ids.tolist(),
+            "track_ids": result.track_ids.tolist(),
             "classes": [classes[class_id] for class_id in result.class_ids],
         }
     if isinstance(result, Segmentation):

@@ -36,16 +36,17 @@ _UNKNOWN = MAX_SIDE
 
 
 @kernel
+def _columns(count: int) -> Columns:
+    x, y = np.empty(count, np.uint16), np.empty(count, np.uint16)
+    return np.empty(count, np.int64), x, y, np.empty(count, np.uint8)
+
+
+@kernel
 def _room(words: Array, yields: Array) -> Columns:
     count = 0
     for word in words:
         count += yields[word]
-    return (
-        np.empty(count, np.int64),
-        np.empty(count, np.uint16),
-        np.empty(count, np.uint16),
-        np.empty(count, np.uint8),
-    )
+    return _columns(count)
 
 
 @kernel
@@ -53,14 +54,9 @@ def _libcaer_cmp(words: Array, base_ns: int) -> Columns:
     t, x, y, p = _room(words, _CAER_YIELD)
     n, high, low, column, base, polarity = 0, 0, 0, _UNKNOWN, _UNKNOWN, 0
     for word in words:
-        kind, value = word >> 12, word & 0xFFF
+        kind, value, now = word >> 12, word & 0xFFF, base_ns + 1000 * (high | low)
         if kind == 3:
-            t[n], x[n], y[n], p[n] = (
-                base_ns + 1000 * (high | low),
-                column,
-                value & 0x7FF,
-                value >> 11,
-            )
+            t[n], x[n], y[n], p[n] = now, column, value & 0x7FF, value >> 11
             n += 1
         elif kind == 2:
             column = value & 0x7FF
@@ -73,12 +69,7 @@ def _libcaer_cmp(words: Array, base_ns: int) -> Columns:
         elif kind == 5:
             for bit in range(8):
                 if value >> bit & 1:
-                    t[n], x[n], y[n], p[n] = (
-                        base_ns + 1000 * (high | low),
-                        column,
-                        base + bit,
-                        polarity,
-                    )
+                    t[n], x[n], y[n], p[n] = now, column, base + bit, polarity
                     n += 1
             base = min(base + 8, _UNKNOWN)
     return t, x, y, p
@@ -86,24 +77,15 @@ def _libcaer_cmp(words: Array, base_ns: int) -> Columns:
 
 @kernel
 def _libcaer(records: Array, base_ns: int) -> Columns:
-    count = len(records)
-    t, x, y, p = (
-        np.empty(count, np.int64),
-        np.empty(count, np.uint16),
-        np.empty(count, np.uint16),
-        np.empty(count, np.uint8),
-    )
-    for i in range(count):
-        record = records[i]
+    t, x, y, p = _columns(len(records))
+    for i, record in enumerate(records):
         # The 31-bit counter is read relative to the first, so that only a large fall is a wrap.
         first = records[0] >> 32 & 0x7FFFFFFF
         since = ((record >> 32) - first + (1 << 30) & 0x7FFFFFFF) - (1 << 30)
-        t[i], x[i], y[i], p[i] = (
-            base_ns + 1000 * (first + since),
-            record >> 17 & 0x7FFF,
-            record >> 2 & 0x7FFF,
-            record >> 1 & 1,
-        )
+        t[i] = base_ns + 1000 * (first + since)
+        x[i] = record >> 17 & 0x7FFF
+        y[i] = record >> 2 & 0x7FFF
+        p[i] = record >> 1 & 1
     return t, x, y, p
 
 
@@ -144,14 +126,7 @@ def _evt3(words: Array, state: Array) -> Columns:
                     t[n], x[n], y[n], p[n] = 1000 * (high << 12 | low), base + bit, row, polarity
                     n += 1
             base = min(base + width, _UNKNOWN)
-    state[0], state[1], state[2], state[3], state[4], state[5] = (
-        known,
-        high,
-        low,
-        row,
-        base,
-        polarity,
-    )
+    state[:] = np.array([known, high, low, row, base, polarity])
     return t[:n], x[:n], y[:n], p[:n]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from hmnet_ros.inference.identities import Identities
 from hmnet_ros.jit import kernel
 from hmnet_ros.models.hmnet import ModelSpec
 from hmnet_ros.models.hmnet.detection import OBJECT, anchors
@@ -25,6 +26,8 @@ class Detections:
     scores: NDArray[np.float32]
     class_ids: NDArray[np.int64]
     """Indices into the model's classes."""
+    track_ids: NDArray[np.int64]
+    """Each stays on one object from result to result."""
 
 
 @kernel
@@ -69,7 +72,7 @@ def _iou(a: Floats, b: Floats) -> float:
 
 
 class BoxDecoder:
-    """Thresholds, suppresses overlaps within each class, and clips to the sensor."""
+    """Thresholds, suppresses overlaps within each class, clips to the sensor, and gives ids."""
 
     def __init__(
         self, spec: ModelSpec, grid: tuple[int, int], sensor: tuple[int, int], scale: int
@@ -77,10 +80,14 @@ class BoxDecoder:
         self._anchors = anchors(grid, spec.architecture.stride * scale).numpy()
         self._corner = np.array(sensor * 2, np.float32)
         self._nms_iou = float(spec.nms_iou)
+        self.identities = Identities()
 
     def __call__(self, t_ns: int, raw: Tensor, threshold: float) -> Detections:
         """``raw`` is (candidates, 5 + classes), on the CPU."""
         candidates = np.ascontiguousarray(raw.numpy())
+        boxes, scores, class_ids = _select(
+            candidates, self._anchors, self._corner, float(threshold), self._nms_iou
+        )
         return Detections(
-            t_ns, *_select(candidates, self._anchors, self._corner, float(threshold), self._nms_iou)
+            t_ns, boxes, scores, class_ids, self.identities.assign(t_ns, boxes, class_ids)
         )

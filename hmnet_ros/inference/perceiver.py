@@ -80,8 +80,6 @@ class Perceiver:
         """The whole factor by which a large sensor is scaled down for the model."""
         self._size = -(-width // self.scale), -(-height // self.scale)
         self._grid = spec.architecture.grid(*self._size)
-        decoder = BoxDecoder if spec.task == "detection" else MapDecoder
-        self._decode = decoder(spec, self._grid, self.sensor, self.scale)
         self._initial = self._model.backbone.initial_state(1, self._grid, _Z3_DELAY_STEPS)
         self.counters = Counters()
         if tuned and self.device.type == "cpu":
@@ -99,6 +97,8 @@ class Perceiver:
         """Forget the stream. The next one starts at ``start_ns``, or with its first event."""
         self.windows = Windower(None if start_ns is None else int(start_ns), self.counters)
         self._frames = FrameQueue(self.counters)
+        decoder = BoxDecoder if self.spec.task == "detection" else MapDecoder
+        self._decode = decoder(self.spec, self._grid, self.sensor, self.scale)
         self._forget()
 
     def feed(self, item: Events | Frame) -> list[Any]:
@@ -126,6 +126,8 @@ class Perceiver:
 
     def _forget(self) -> None:
         self._state = self._initial.copy()
+        if isinstance(self._decode, BoxDecoder):
+            self._decode.identities.forget()
         self._frame_deadline_ns = 0
         self._last_output_ns: int | None = None
         self._credit_ns = 0.0

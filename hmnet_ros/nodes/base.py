@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import gc
-import sys
 import threading
 from abc import ABC, abstractmethod
 from functools import partial
 from typing import Any
 
-import cv2
-import rclpy
 from builtin_interfaces.msg import Time
 from rclpy.clock import Clock, ClockType
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from vision_msgs.msg import LabelInfo, VisionClass
 
-from hmnet_ros.errors import HmnetError, MessageError
+from hmnet_ros.errors import MessageError
 from hmnet_ros.events import SECOND, Events, Frame
 from hmnet_ros.events.messages import EVENT_LAYOUTS, IMAGE_TYPES
 from hmnet_ros.inference import Result
@@ -30,7 +26,6 @@ from hmnet_ros.nodes.health import STATS_PERIOD_S, Health
 from hmnet_ros.nodes.image_output import image_message
 from hmnet_ros.nodes.inputs import Input
 from hmnet_ros.nodes.parameters import NodeParameters
-from hmnet_ros.nodes.runtime import ros_running
 from hmnet_ros.render.overlay import Overlay
 
 
@@ -154,10 +149,8 @@ class HmnetNode(LifecycleNode, ABC):
         try:
             while not self._stopping.is_set():
                 self.live.work(timeout_s=0.1)
-        except (
-            Exception
-        ) as error:  # the main thread raises it, so that the node does not look alive
-            self.failure = error
+        except Exception as error:
+            self.failure = error  # the main thread raises it, so that the node does not look alive
 
     def _look_around(self, health: Health) -> None:
         health.publish_stats()
@@ -181,41 +174,3 @@ class HmnetNode(LifecycleNode, ABC):
                 result, self.live.perceiver.spec, self.live.perceiver.sensor
             )
             self._debug.publish(image_message(picture, "rgb8", self._header(result)))
-
-
-def run_node(node_class: type[Any]) -> int:
-    """Run a node until it is interrupted. Returns the process's exit status."""
-    cv2.setNumThreads(1)
-    try:
-        with ros_running(sys.argv):
-            node = node_class()
-            try:
-                _spin(node)
-            finally:
-                node.on_shutdown(None)
-                node.destroy_node()
-    except KeyboardInterrupt:
-        pass
-    except HmnetError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    return 0
-
-
-def _spin(node: HmnetNode) -> None:
-    if node.settings.autostart and node.trigger_configure() == TransitionCallbackReturn.SUCCESS:
-        node.trigger_activate()
-    executor = SingleThreadedExecutor()
-    executor.add_node(node)
-    # Lets signals and failures be seen. A timeout would build a new timer for every message.
-    node.create_timer(0.25, lambda: None, clock=Clock(clock_type=ClockType.STEADY_TIME))
-    while node.failure is None:
-        try:
-            executor.spin_once()
-        except rclpy.impl.implementation_singleton.rclpy_implementation.RCLError as error:
-            if "ransition" not in str(error):
-                raise
-            node.get_logger().warning(
-                "refused a lifecycle transition that this state does not have"
-            )
-    raise node.failure

@@ -6,7 +6,8 @@ from std_msgs.msg import Header
 from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
 from hmnet_ros.inference import Detections
-from hmnet_ros.nodes.base import HmnetNode, run_node
+from hmnet_ros.nodes.base import HmnetNode
+from hmnet_ros.nodes.running import run_node
 
 _QUEUE_DEPTH = 200
 
@@ -25,9 +26,11 @@ class DetectionNode(HmnetNode):
             self._spare.append(Detection2D(results=[ObjectHypothesisWithPose()]))
         detections = self._spare[: len(result.boxes)]
         # tolist(), as rclpy silently corrupts a NumPy scalar in a float64 field.
-        columns = result.boxes.tolist(), result.scores.tolist(), result.class_ids.tolist()
-        for detection, (x1, y1, x2, y2), score, class_id in zip(detections, *columns, strict=True):
-            detection.header, box, guess = header, detection.bbox, detection.results[0].hypothesis
+        columns = result.boxes, result.scores, result.class_ids, result.track_ids
+        rows = zip(detections, *(column.tolist() for column in columns), strict=True)
+        for detection, (x1, y1, x2, y2), score, class_id, track_id in rows:
+            detection.header, detection.id = header, str(track_id)
+            box, guess = detection.bbox, detection.results[0].hypothesis
             guess.class_id, guess.score = classes[class_id], score
             box.center.position.x, box.center.position.y = (x1 + x2) / 2, (y1 + y2) / 2
             box.size_x, box.size_y = x2 - x1, y2 - y1

@@ -5,8 +5,8 @@ from __future__ import annotations
 from std_msgs.msg import Header
 
 from hmnet_ros.inference import Segmentation
-from hmnet_ros.nodes.base import run_node
 from hmnet_ros.nodes.dense import DenseNode
+from hmnet_ros.nodes.running import run_node
 
 
 class SegmentationNode(DenseNode):

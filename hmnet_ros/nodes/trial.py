@@ -91,6 +91,7 @@ def _as_result(message: Any, classes: Sequence[str], offset_ns: int) -> Result:
         np.hstack([centres - halves, centres + halves]).astype(np.float32),
         np.array([guess.score for guess in guesses], np.float32),
         np.array([classes.index(guess.class_id) for guess in guesses], np.int64),
+        np.array([int(detection.id) for detection in message.detections], np.int64),
     )
 
 

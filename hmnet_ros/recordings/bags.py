@@ -13,7 +13,6 @@ import yaml
 from rosbags import rosbag1, rosbag2
 from rosbags.interfaces import (
     Connection,
-    ConnectionExtRosbag2,
     Qos,
     QosDurability,
     QosHistory,
@@ -35,6 +34,20 @@ from hmnet_ros.events.messages import (
 )
 from hmnet_ros.recordings.recording import Delivery, Recording, Topic
 
+_EVENTS_FIRST_DIGEST = "732c9cc0"
+"""Of a rare ROS 1 variant of EventArray, which must not be read as the usual one."""
+_FOREVER = QosTime(9223372036, 854775807)
+_DEFAULT_QOS = Qos(
+    history=QosHistory.KEEP_LAST,
+    depth=10,
+    reliability=QosReliability.RELIABLE,
+    durability=QosDurability.VOLATILE,
+    deadline=_FOREVER,
+    lifespan=_FOREVER,
+    liveliness=QosLiveliness.AUTOMATIC,
+    liveliness_lease_duration=_FOREVER,
+    avoid_ros_namespace_conventions=False,
+)
 _log = logging.getLogger(__name__)
 
 
@@ -51,13 +64,12 @@ class Bag(Recording):
             found |= {c.topic: _topic(c) for c in reader.connections if c.msgcount}
         events = self._choose(found, events_topic, tuple(EVENT_LAYOUTS), "events_topic")
         if events is None:
-            raise RecordingError(f"{path} has no event topic, only: {', '.join(found) or 'none'}")
+            others = ", ".join(f"{topic.name} ({topic.type})" for topic in found.values())
+            raise RecordingError(f"{path} has no event topic, only: {others or 'none'}")
         near = _beside(events.name, found) if image_topic is None else found
-        images = (
-            None
-            if image_topic == ""
-            else self._choose(near, image_topic, IMAGE_TYPES, "image_topic")
-        )
+        images = None
+        if image_topic != "":
+            images = self._choose(near, image_topic, IMAGE_TYPES, "image_topic")
         self._camera_topics = [events, *([images] if images else [])]
         info = found.get(events.name.rpartition("/")[0] + "/camera_info")
         self.topics = self._camera_topics + ([info] if info and info.type == CAMERA_INFO else [])
@@ -150,11 +162,9 @@ class Bag(Recording):
 
 def _topic(connection: Connection) -> Topic:
     type_name = EVENT_LAYOUTS.get(connection.msgtype, connection.msgtype)
-    offered = (
-        connection.ext.offered_qos_profiles
-        if isinstance(connection.ext, ConnectionExtRosbag2)
-        else []
-    )
+    if connection.digest.startswith(_EVENTS_FIRST_DIGEST):
+        type_name += " with its events before its size"
+    offered = getattr(connection.ext, "offered_qos_profiles", [])  # ROS 1 has none
     reliable = all(qos.reliability != QosReliability.BEST_EFFORT for qos in offered)
     return Topic(
         connection.topic,
@@ -178,19 +188,11 @@ def _beside(events_topic: str, found: dict[str, Topic]) -> dict[str, Topic]:
 
 def write_bag(path: Path, topics: Sequence[Topic], deliveries: Iterable[Delivery]) -> None:
     """Write a new ROS 2 bag, in the SQLite storage that every distribution plays."""
-    forever = QosTime(9223372036, 854775807)
     with rosbag2.Writer(path, version=8) as writer:
         connections = {}
         for name, type_name, reliable, depth in topics:
             reliability = QosReliability.RELIABLE if reliable else QosReliability.BEST_EFFORT
-            history, volatile, automatic = (
-                QosHistory.KEEP_LAST,
-                QosDurability.VOLATILE,
-                QosLiveliness.AUTOMATIC,
-            )
-            qos = Qos(
-                history, depth, reliability, volatile, forever, forever, automatic, forever, False
-            )
+            qos = _DEFAULT_QOS._replace(depth=depth, reliability=reliability)
             connections[name] = writer.add_connection(
                 name, type_name, typestore=typestore(), offered_qos_profiles=[qos]
             )

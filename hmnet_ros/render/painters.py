@@ -61,12 +61,12 @@ def _tint(picture: Picture, colours: Picture) -> None:
 
 def paint_boxes(picture: Picture, result: Detections, classes: Sequence[str], zoom: int) -> None:
     corners = (result.boxes * zoom).round().astype(int).tolist()
-    for (x1, y1, x2, y2), score, class_id in zip(
-        corners, result.scores, result.class_ids, strict=True
-    ):
+    rows = zip(corners, result.scores, result.class_ids, result.track_ids, strict=True)
+    for (x1, y1, x2, y2), score, class_id, track_id in rows:
         colour = _BOX_COLOURS[class_id % len(_BOX_COLOURS)]
         cv2.rectangle(picture, (x1, y1), (x2, y2), colour, 2)
-        _tag(picture, f"{classes[class_id]} {score:.2f}", x1 - 1, max(y1 - _TAG_HEIGHT, 0), colour)
+        text = f"{classes[class_id]} #{track_id} {score:.2f}"
+        _tag(picture, text, x1 - 1, max(y1 - _TAG_HEIGHT, 0), colour)
 
 
 def paint_labels(picture: Picture, result: Segmentation, classes: Sequence[str]) -> None:

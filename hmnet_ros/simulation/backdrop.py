@@ -72,12 +72,10 @@ def _mark(road: Mesh, chance: Chance, kerb: float, end: float, paint: Paint) -> 
             for z in np.arange(chance.random() * period - 50, end, period).tolist():
                 road.floor((x - 0.07, x + 0.07), (z, z + period / 3), -0.01, paint)
     for _ in range(chance.randint(0, 6)):  # arrows, crossings, patches and shadows
-        x, z, w, d = (
-            chance.around(kerb),
-            chance.uniform(-20, 40),
-            chance.spread(0.2, 2),
-            chance.spread(0.5, 5),
-        )
+        x = chance.around(kerb)
+        z = chance.uniform(-20, 40)
+        w = chance.spread(0.2, 2)
+        d = chance.spread(0.5, 5)
         patch = chance.choice([paint, plain(chance.spread(0.02, 0.3))])
         for i in range(chance.choice([1, 1, 1, 5])):
             road.floor((x + 2 * i * w, x + (2 * i + 1) * w), (z, z + d), -0.008, patch)
@@ -89,11 +87,9 @@ def _frontage(
     parts = []
     z, density = -_BUILT_UP_M, chance.uniform(0.2, 1.2)
     while z < end:
-        length, height, near = (
-            chance.uniform(7, 26),
-            chance.spread(3, 18),
-            verge + chance.spread(0.5, 10),
-        )
+        length = chance.uniform(7, 26)
+        height = chance.spread(3, 18)
+        near = verge + chance.spread(0.5, 10)
         span = (z, z + length)
         if chance.happens(density):
             paint = mottled(

@@ -52,7 +52,7 @@ def blocks(rng: Rng) -> Image:
 
 def markers(rng: Rng) -> Image:
     """Framed squares of random bits on a sheet, like a calibration target or a wall of posters."""
-    count, bits, gap = rng.integers(2, 8), rng.integers(3, 8), rng.integers(1, 4)
+    count, bits, gap = (int(rng.integers(*span)) for span in ((2, 8), (3, 8), (1, 4)))
     squares = np.pad(rng.random((count, bits, count, bits)) > 0.5, ((0, 0), (1, 1)) * 2)
     sheet = np.pad(squares, ((0, 0), (gap, gap)) * 2, constant_values=True)
     return _enlarge(sheet.reshape(count * sheet.shape[1], -1) ^ (rng.random() < 0.2))

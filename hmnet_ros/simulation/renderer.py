@@ -181,10 +181,8 @@ def shade(nearest: Array, forms: Array, paint: Array, atlas: Array, sky: float) 
                     if face >= 0 and paint[face, 2] >= 0:
                         x, y = column + 0.5, row + 0.5
                         depth = 1 / max(_at(forms, face, _DEPTH, x, y), 1e-4)
-                        u, v = (
-                            _at(forms, face, _U, x, y) * depth,
-                            _at(forms, face, _V, x, y) * depth,
-                        )
+                        u = _at(forms, face, _U, x, y) * depth
+                        v = _at(forms, face, _V, x, y) * depth
                         reach = 0.0  # texels a pixel, as the mean over the two image axes
                         for axis in range(2):
                             slope = forms[face, _DEPTH, axis]
@@ -194,10 +192,8 @@ def shade(nearest: Array, forms: Array, paint: Array, atlas: Array, sky: float) 
                         level = 0
                         while reach >= 2 and level < len(MIP_SIDES) - 2:
                             level, reach = level + 1, reach / 2
-                        u, v = (
-                            u * paint[face, 4] + paint[face, 6],
-                            v * paint[face, 5] + paint[face, 6],
-                        )
+                        u = u * paint[face, 4] + paint[face, 6]
+                        v = v * paint[face, 5] + paint[face, 6]
                         texture = int(paint[face, 2])
                         grey = _bilinear(atlas, texture, level, u, v)
                         if reach > 1:

@@ -35,10 +35,8 @@ def mount(rig: str, chance: Chance, width: int, height: int, kerb: float, lens: 
         position[:2] = chance.around(kerb - 1.5), chance.uniform(1.1, 2.1)
         velocity[2], turn_rate = chance.uniform(2, 14), chance.spread(0.015, 0.2)
     elif rig == "walk" or (rig == "indoor" and chance.happens(0.8)):
-        speed, heading = (
-            chance.uniform(0, 1.4 if rig == "walk" else 0.4),
-            yaw + chance.gauss(0, 0.8),
-        )
+        speed = chance.uniform(0, 1.4 if rig == "walk" else 0.4)
+        heading = yaw + chance.gauss(0, 0.8)
         velocity = [speed * math.sin(heading), 0.0, speed * math.cos(heading)]
         turn_rate, roll = chance.spread(0.02, 0.7), roll * 2
     elif rig in ("elevated", "drone"):
@@ -47,10 +45,8 @@ def mount(rig: str, chance: Chance, width: int, height: int, kerb: float, lens: 
         position = [-reach * math.sin(yaw), distance * math.sin(pitch), -reach * math.cos(yaw)]
         pitch, roll = pitch - chance.uniform(-0.05, 0.25), roll * 2
         if rig == "drone":
-            velocity, turn_rate = (
-                [chance.around(3), chance.around(0.5), chance.around(3)],
-                chance.spread(0.02, 0.3),
-            )
+            velocity = [chance.around(3), chance.around(0.5), chance.around(3)]
+            turn_rate = chance.spread(0.02, 0.3)
 
     def waves(draw: tuple[float, float]) -> list[float]:
         return [chance.uniform(*draw) for _ in range(3)]

@@ -62,10 +62,8 @@ class Scene:
         )
         sizes = np.array([len(body.faces.corners) for body in bodies])
         objects = len(self.class_ids)
-        self._object_starts, self._object_faces = (
-            (np.cumsum(sizes) - sizes)[:objects],
-            sizes[:objects].sum(),
-        )
+        self._object_starts = (np.cumsum(sizes) - sizes)[:objects]
+        self._object_faces = sizes[:objects].sum()
         self._corners, self._swing, self._paint = map(
             np.concatenate, zip(*(body.faces for body in bodies), strict=True)
         )

@@ -3,11 +3,26 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from hmnet_ros.simulation.chance import Chance
-from hmnet_ros.simulation.mesh import STILL, Mesh, Paint, Point, Ring, both, oval, plain, rectangle
+from hmnet_ros.simulation.mesh import (
+    STILL,
+    Faces,
+    Mesh,
+    Paint,
+    Point,
+    Ring,
+    both,
+    oval,
+    plain,
+    rectangle,
+)
 from hmnet_ros.simulation.textures import Textures
 
+Shape = Callable[[Chance, Textures], Mesh]
+
+_MODELS_OF_A_SHAPE = 3000
 ANY_TEXTURE = ("clouds", "photo", "photo", "scraps", "blocks", "markers", "lattice")
 
 # Length, height and belt line in metres; then where the cabin's base and its roof start and end,
@@ -20,6 +35,21 @@ _BODIES = (
     (4.9, 1.98, 1.20, (0.00, 0.87), (0.03, 0.72)),  # van
     (5.1, 1.78, 1.15, (0.35, 0.77), (0.39, 0.65)),  # pickup
 )
+
+
+class Models:
+    """A fixed range of models of each shape, as building one costs more than rendering it."""
+
+    def __init__(self, textures: Textures) -> None:
+        self.textures = textures
+        self._built: dict[tuple[Shape, int], Faces] = {}
+
+    def pick(self, shape: Shape, chance: Chance) -> Faces:
+        number = chance.randrange(_MODELS_OF_A_SHAPE)
+        if (shape, number) not in self._built:
+            own = Chance(f"{self.textures.split} {shape.__name__} {number}")
+            self._built[shape, number] = shape(own, self.textures).faces()
+        return self._built[shape, number]
 
 
 def mottled(chance: Chance, textures: Textures, level: float, most: float, *kinds: str) -> Paint:
@@ -117,11 +147,9 @@ def pedestrian(chance: Chance, textures: Textures) -> Mesh:
         )
 
     top, trousers, skin = cloth(), cloth(), plain(chance.uniform(0.12, 0.6))
-    hair, girth, stride = (
-        plain(chance.spread(0.02, 0.3)),
-        chance.uniform(0.9, 1.35),
-        chance.uniform(0.2, 0.38),
-    )
+    hair = plain(chance.spread(0.02, 0.3))
+    girth = chance.uniform(0.9, 1.35)
+    stride = chance.uniform(0.2, 0.38)
     mesh = Mesh()
 
     def part(paint: Paint, depth: float, *joints: tuple[float, float, float, float, float]) -> None:

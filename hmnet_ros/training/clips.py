@@ -97,11 +97,8 @@ class Stream:
         most = CLIP_STEPS * np.prod(self.sensor) * chance.spread(0.03, 0.2)
         share = min(most / max(len(clip.events), 1), chance.choice([1, 1, chance.uniform(0.4, 1)]))
         if share < 1:
-            kept = (
-                np.random.default_rng(chance.child_seed()).random(len(clip.events), np.float32)
-                < share
-            )
-            clip = replace(clip, events=clip.events[np.flatnonzero(kept)])
+            lots = np.random.default_rng(chance.child_seed()).random(len(clip.events), np.float32)
+            clip = replace(clip, events=clip.events[np.flatnonzero(lots < share)])
         self._clip, self._step = clip, 0
         first = clip.brightness[0].astype(np.float32)
         self._noise, self._exposure = Noise(chance, first), Exposure(chance, first)

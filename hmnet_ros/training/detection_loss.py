@@ -26,6 +26,11 @@ def iou(a: Tensor, b: Tensor) -> Tensor:
     return shared / ((ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared + 1e-9)
 
 
+def _any_by_image(flags: Tensor, image: Tensor, images: int) -> Tensor:
+    """From (objects, candidates) to (images, candidates), given each object's image."""
+    return flags.new_zeros(images, flags.shape[1]).float().index_add(0, image, flags.float()) > 0
+
+
 @torch.no_grad()
 def assign(raw: Tensor, anchors: Tensor, boxes: Tensor, class_ids: Tensor, real: Tensor) -> Tensor:
     """The object that each candidate answers for, or -1: (images, candidates).
@@ -37,13 +42,9 @@ def assign(raw: Tensor, anchors: Tensor, boxes: Tensor, class_ids: Tensor, real:
     x, y = ((anchors[:, :2] + 0.5) * anchors[:, 2:]).T
     x1, y1, x2, y2 = box.unbind(-1)
     inside = (x > x1) & (x < x2) & (y > y1) & (y < y2)  # (objects, candidates)
-    near = (
-        torch.maximum((x - (x1 + x2) / 2).abs(), (y - (y1 + y2) / 2).abs())
-        < _CENTRE_RADIUS * stride
-    )
-    eligible = (torch.zeros_like(raw[..., 0]).index_add(0, image, (inside | near).float()) > 0)[
-        image
-    ]
+    off_centre = torch.maximum((x - (x1 + x2) / 2).abs(), (y - (y1 + y2) / 2).abs())
+    near = off_centre < _CENTRE_RADIUS * stride
+    eligible = _any_by_image(inside | near, image, len(raw))[image]
 
     overlap = iou(box, decode_boxes(raw, anchors)[image]) * eligible
     chances = raw[..., OBJECT:].sigmoid().transpose(1, 2)
@@ -84,7 +85,7 @@ def detection_loss(raw: Tensor, anchors: Tensor, labels: Sequence[Labels]) -> di
     with torch.no_grad():
         image, slot = ignored.nonzero(as_tuple=True)
         like_ignored = iou(boxes[image, slot, None], decode_boxes(raw, anchors)[image]) > 0.4
-        spared = torch.zeros_like(raw[..., 0]).index_add(0, image, like_ignored.float()) > 0
+        spared = _any_by_image(like_ignored, image, len(raw))
     judged = positive | ((owner < 0) & ~spared)
 
     image, candidate = positive.nonzero(as_tuple=True)

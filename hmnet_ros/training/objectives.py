@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hmnet_ros.models.hmnet import HMNet, ModelSpec
+from hmnet_ros.models.hmnet.dense import SegmentationHead
 from hmnet_ros.models.hmnet.detection import anchors
 from hmnet_ros.models.hmnet.layers import channels_first
 from hmnet_ros.training.clips import MAP_STRIDE, Stream
@@ -40,21 +41,15 @@ def loss_terms(
     spec, raw = model.spec, model.head(*readouts)
     _, rows, columns, _ = readouts[0].shape
     stride = spec.architecture.stride
-    auxiliary = (
-        model.head.get_submodule("auxiliary")(channels_first(readouts[0]))
-        if spec.task == "segmentation"
-        else raw
-    )
+    auxiliary = raw
+    if isinstance(model.head, SegmentationHead):
+        auxiliary = model.head.auxiliary(channels_first(readouts[0]))
     with torch.autocast(raw.device.type, enabled=False):
         if spec.task == "detection":
             return detection_loss(raw, anchors((rows, columns), stride).to(raw.device), labels)
         maps = torch.from_numpy(np.stack(labels)).to(raw.device)
-        overhang = (
-            0,
-            columns * stride // MAP_STRIDE - maps.shape[2],
-            0,
-            rows * stride // MAP_STRIDE - maps.shape[1],
-        )
+        right = columns * stride // MAP_STRIDE - maps.shape[2]
+        overhang = 0, right, 0, rows * stride // MAP_STRIDE - maps.shape[1]
         if spec.task == "depth":
             return depth_loss(raw, F.pad(maps, overhang, value=torch.inf), spec.depth_range_m)
         shares = maps.flatten().bincount(minlength=len(spec.classes)) / maps.numel()

@@ -47,6 +47,19 @@ def test_it_finds_the_cars_on_a_real_road():
     assert min(recall, precision) >= 0.8
 
 
+def test_each_car_on_the_road_keeps_one_id():
+    results, ids = detect("davis346_road.aedat4"), {1: set(), 2: set()}
+    for label in json.loads(outside("recordings/davis346_road.labels.json").read_bytes())["frames"][
+        4:
+    ]:
+        result = min(results, key=lambda result: abs(result.t_ns - label["t_us"] * 1000))
+        for car in label["cars"]:
+            matches = iou(torch.tensor(result.boxes), torch.tensor(car["box"])).numpy() >= 0.5
+            ids[car["track"]].update(result.track_ids[matches][:1].tolist())
+    assert len(ids[1]) == len(ids[2]) == 1
+    assert ids[1] != ids[2]
+
+
 @pytest.mark.parametrize(
     "name", ["davis346_lab.aedat4", "davis346_tags_libcaer_cmp", "vga_libcaer_rollover"]
 )

@@ -48,6 +48,7 @@ def hmnet_run(recording, folder, *options):
             np.reshape(r["boxes"], (-1, 4)),
             np.array(r["scores"]),
             np.array(r["class_ids"]),
+            np.array(r["track_ids"]),
         )
         for r in lines
     ][:-1]
@@ -83,6 +84,7 @@ def test_the_node_publishes_what_hmnet_run_writes_with_capture_stamps(drive, off
     assert trial.counters.faults() == {}
     assert sum(len(result.boxes) for result in results) > len(results)
     assert same_results(results, offline, 1e-3)
+    assert [r.track_ids.tolist() for r in results] == [r.track_ids.tolist() for r in offline]
     assert trial.stats.clock_offset_ns == 0
     assert [result.t_ns for result in results] == [result.t_ns for result in offline]
     assert {message.header.frame_id for message in trial.messages} == {"camera"}

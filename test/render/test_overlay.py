@@ -11,9 +11,7 @@ def test_the_picture_shows_its_own_instant():
     overlay.observe(Frame(90 * MS, np.full((50, 50), 100, np.uint8)))
     overlay.observe(Frame(130 * MS, np.full((50, 50), 200, np.uint8)))
     overlay.observe(Events(np.array([10, 95, 96, 120]) * MS, [1, 2, 3, 4], [1] * 4, [1, 1, 0, 1]))
-    result = Detections(
-        100 * MS, np.array([[100.0, 100, 200, 150]]), np.array([0.9]), np.array([0])
-    )
+    result = Detections(100 * MS, np.array([[100.0, 100, 200, 150]]), [0.9], [0], [1])
     picture = overlay.draw(result, DATASETS["gen1"], (640, 480)).astype(int)
 
     old, brighter, darker, future = picture[1, 1:5]

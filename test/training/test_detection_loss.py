@@ -72,7 +72,10 @@ def test_an_image_without_objects_has_only_an_object_term():
 def test_average_precision_counts_false_boxes_but_not_ignored_or_small_ones():
     def ap50(*boxes):
         result = Detections(
-            0, np.array(boxes, float), np.linspace(0.9, 0.5, len(boxes)), np.zeros(len(boxes), int)
+            0,
+            np.array(boxes, float),
+            np.linspace(0.9, 0.5, len(boxes)),
+            *np.zeros((2, len(boxes)), int),
         )
         truth = labels((False, True))._replace(class_ids=np.array([0, 0]))
         score = DetectionScore(["car"])

@@ -110,11 +110,9 @@ class Backbone(nn.Module):
             if phase == 1:
                 state.inputs[level] = before[level - 1]
             if phase == 1 + (state.z3_delay if level == 2 else 0):
-                z = (
-                    self._image_write(state.z[2], images)
-                    if level == 2
-                    else self._down_write(state, 1)
-                )
+                z = self._down_write(state, level)
+                if level == 2:
+                    z = self._image_write(z, images)
                 state.z[level] = memory.update(memory.up_write(z, state.inputs.pop(level)))
                 state.held[level] = memory.readout(state.z[level])
             if phase == 0 and state.step > 0:
