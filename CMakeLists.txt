@@ -7,7 +7,7 @@ find_package(ament_cmake_python REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
 find_package(std_msgs REQUIRED)
 
-rosidl_generate_interfaces(${PROJECT_NAME} msg/Stats.msg DEPENDENCIES std_msgs)
+rosidl_generate_interfaces(${PROJECT_NAME} msg/Stats.msg msg/Track.msg DEPENDENCIES std_msgs)
 include(cmake/stand_ins.cmake)
 
 # rosidl has already installed a Python package of this name, so ours joins it file by file.
@@ -19,7 +19,7 @@ foreach(source IN LISTS sources)
   install(FILES "${source}" DESTINATION "${PYTHON_INSTALL_DIR}/${folder}")
 endforeach()
 
-install(PROGRAMS scripts/depth scripts/detection scripts/hmnet scripts/segmentation
+install(PROGRAMS scripts/depth scripts/detection scripts/hmnet scripts/segmentation scripts/tracking
   DESTINATION lib/${PROJECT_NAME})
 install(PROGRAMS scripts/hmnet DESTINATION bin)
 install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)

@@ -9,7 +9,7 @@
     tuned: true
     # For the tuned path. 0 is one for each core.
     threads: 0
-    # Results a second of event time. 0 is 200 for detection, else 20.
+    # Results a second of event time. 0 is 20 for maps, and else all.
     publish_rate: 0.0
     # When behind: drop stays current, and queue keeps everything.
     overload: "drop"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hmnet_ros.errors import ModelError
 from hmnet_ros.settings import Settings, setting
@@ -11,7 +11,7 @@ from hmnet_ros.tasks import TASKS
 
 if TYPE_CHECKING:
     from hmnet_ros.events.counters import Counters
-    from hmnet_ros.inference.perceiver import Perceiver
+    from hmnet_ros.inference import Follower, Perceiver
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,10 @@ class ModelOptions(Settings):
     tuned: bool = setting(True, "Use the faster CPU operators. false runs plain torch.")
     threads: int = setting(0, "For the tuned path. 0 is one for each core.", limits=(0, 256))
     score_threshold: float = setting(
-        0.0, "The least score of a box. 0 is the model's own.", limits=(0, 1)
+        0.0, "The least score of a box or a target. 0 is the model's own.", limits=(0, 1)
     )
     publish_rate: float = setting(
-        0.0, "Results a second of event time. 0 is 200 for detection, else 20.", "Hz", (0, 200)
+        0.0, "Results a second of event time. 0 is 20 for maps, and else all.", "Hz", (0, 200)
     )
 
     def model_name(self, task: str | None) -> str:
@@ -44,19 +44,27 @@ class ModelOptions(Settings):
         self, task: str | None, width: int, height: int, counters: Counters | None = None
     ) -> Perceiver:
         """``task`` is what the model must serve, or None for any."""
-        from hmnet_ros.inference.perceiver import Perceiver
+        from hmnet_ros.inference import Perceiver
 
-        perceiver = Perceiver(
-            self.model_name(task),
-            width,
-            height,
-            device=self.device,
-            tuned=self.tuned,
-            threads=self.threads or None,
-            score_threshold=self.score_threshold or None,
-            counters=counters,
-        )
+        name = self.model_name(task)
+        perceiver = Perceiver(name, width, height, counters=counters, **self._keywords())
         if task not in (None, perceiver.spec.task):
             raise ModelError(f"{self.model} is a model for {perceiver.spec.task}, not for {task}")
         perceiver.output_rate = self.publish_rate or TASKS[perceiver.spec.task].publish_rate
         return perceiver
+
+    def follower(self, width: int, height: int, counters: Counters | None = None) -> Follower:
+        from hmnet_ros.inference import Follower, Tracker
+
+        tracker = Tracker(self.model_name("tracking"), width, height, **self._keywords())
+        follower = Follower(tracker, counters)
+        follower.output_rate = self.publish_rate or None
+        return follower
+
+    def _keywords(self) -> dict[str, Any]:
+        return {
+            "device": self.device,
+            "tuned": self.tuned,
+            "threads": self.threads or None,
+            "score_threshold": self.score_threshold or None,
+        }

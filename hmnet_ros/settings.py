@@ -20,6 +20,8 @@ class Declaration:
     unit: str = ""
     limits: tuple[float, float] | None = None
     choices: tuple[str, ...] = ()
+    live: bool = False
+    """Whether a running node takes a new value."""
 
     @property
     def allowed(self) -> str:
@@ -63,9 +65,10 @@ def setting(
     unit: str = "",
     limits: tuple[float, float] | None = None,
     choices: tuple[str, ...] = (),
+    live: bool = False,
 ) -> Value:
     """Declare a field of a :class:`Settings` dataclass."""
-    declaration = Declaration(default, description, unit, limits, choices)
+    declaration = Declaration(default, description, unit, limits, choices, live)
     return field(default=default, metadata={"declaration": declaration})
 
 

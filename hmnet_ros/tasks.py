@@ -1,4 +1,4 @@
-"""The tasks that HMNet serves, and what each does unless told otherwise."""
+"""The tasks, and what each does unless told otherwise."""
 
 import re
 from typing import NamedTuple
@@ -16,7 +16,10 @@ TASKS = {
     "detection": Task("gen1-b1", "det-nano", 200.0),
     "segmentation": Task("dsec-b3", "seg-nano", 20.0),
     "depth": Task("mvsec-b3-fuse", "depth-nano", 20.0),
+    "tracking": Task("track-nano", "track-nano", 200.0),
 }
+HMNET_TASKS = ("detection", "segmentation", "depth")
+"""Those that need no target."""
 
 
 def parse_tasks(text: str) -> list[str]:

@@ -3,7 +3,13 @@
 import json
 from pathlib import Path
 
-from hmnet_ros.nodes.parameters import LAUNCH_ARGUMENTS, PERCEPTION_ARGUMENTS, NodeParameters
+from hmnet_ros.nodes.parameters import (
+    LAUNCH_ARGUMENTS,
+    PERCEPTION_ARGUMENTS,
+    TRACKING_ARGUMENTS,
+    NodeParameters,
+    parameters_of,
+)
 from hmnet_ros.tasks import TASKS
 
 ROOT = Path(__file__).parent.parent
@@ -21,8 +27,8 @@ def table(declarations):
 def config(task):
     return "".join(
         f"    # {d.description}\n    {name}: {json.dumps(d.default)}\n"
-        for name, d in NodeParameters.declarations().items()
-        if task == "detection" or name != "score_threshold"
+        for name, d in parameters_of(task).declarations().items()
+        if task in ("detection", "tracking") or name != "score_threshold"
     )
 
 
@@ -33,6 +39,10 @@ def pages():
             f"/**/hmnet_{task}:\n  ros__parameters:\n" + config(task)
         )
         for task in TASKS
+    }
+    common = NodeParameters.declarations()
+    tracking = {
+        k: d for k, d in parameters_of("tracking").declarations().items() if k not in common
     }
     files[ROOT / "docs/parameters.md"] = f"""# Parameters
 
@@ -49,7 +59,12 @@ def pages():
 Each is also a launch argument, which overrides `params_file`. All are read once, at the start.
 With `bag:=`, `overload` is `queue` unless you give that argument too.
 
-{table(NodeParameters.declarations())}"""
+{table(common)}
+## Tracking
+
+`target` and `target_id` can be set while the node runs. `detections_topic` is a launch argument.
+
+{table(tracking | TRACKING_ARGUMENTS)}"""
     return files
 
 

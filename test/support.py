@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -10,6 +11,7 @@ from golden.seeded_weights import seeded_weights
 
 from hmnet_ros.events import MS, Events, Frame
 from hmnet_ros.events.messages import EVENT_PACKET, Header, Message, typestore
+from hmnet_ros.simulation.sensor import EventSimulator, Pixels, in_time_order
 
 ROOT = Path(__file__).parent.parent
 EPOCH = 1_700_000_000_000 * MS
@@ -95,3 +97,28 @@ def evt3_words(events):
         t = t_ns // 1000
         words += [0x8000 | t >> 12 & 0xFFF, 0x6000 | t & 0xFFF, y, 0x2000 | p << 11 | x]
     return words
+
+
+def moving_card(count, shown=10**6, start_ns=0):
+    """Frames of 160x120 at 25 Hz, each with its events and the box of a card that crosses them."""
+    rng = np.random.default_rng(0)
+    ground = cv2.resize(rng.uniform(0.1, 0.3, (9, 12)).astype(np.float32), (400, 120))
+    card = cv2.resize(rng.uniform(0.5, 1, (3, 4)).astype(np.float32), (32, 20), interpolation=0)
+    simulator, shots = EventSimulator(ground[:, :160].copy(), Pixels(), rng), []
+    for i in range(count):
+        x, t_ns, scene = 20 + 2 * i, (i + 1) * 40 * MS, ground.copy()
+        if i < shown:
+            scene[50:70, x : x + 32] = card
+        e = simulator.advance(scene[:, :160].copy(), t_ns)
+        frame = Frame(start_ns + t_ns, (255 * scene[:, :160] ** 0.7).astype(np.uint8))
+        events = Events(e.t_ns + start_ns, e.x, e.y, e.p)
+        hot = at_ms(0, 39)  # a hot pixel, so that every frame is closed
+        hot = Events(hot.t_ns + frame.t_ns - 40 * MS, hot.x, hot.y, hot.p)
+        shots.append(
+            (frame, in_time_order(Events.join([events, hot])), np.array([x, 50.0, x + 32, 70]))
+        )
+    return shots
+
+
+def card_items(shots):
+    return [item for frame, events, _ in shots for item in (events, frame)]

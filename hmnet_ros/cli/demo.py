@@ -15,24 +15,25 @@ from hmnet_ros.cli import arguments as shared
 from hmnet_ros.cli.play import Pace
 from hmnet_ros.cli.simulate import DriveOptions
 from hmnet_ros.cli.through_ros import through_ros
+from hmnet_ros.errors import SettingError
 from hmnet_ros.events import Events
 from hmnet_ros.inference import Result
 from hmnet_ros.models.hmnet import ModelSpec
-from hmnet_ros.models.zoo import load_model
+from hmnet_ros.models.zoo import load_hmnet
 from hmnet_ros.options import ModelOptions
 from hmnet_ros.recordings import Recording
 from hmnet_ros.render.overlay import Overlay
 from hmnet_ros.render.video import Video
 from hmnet_ros.settings import setting
 from hmnet_ros.simulation.export import export_drive
-from hmnet_ros.tasks import TASKS, parse_tasks
+from hmnet_ros.tasks import HMNET_TASKS, TASKS, parse_tasks
 
 _DRIVE = DriveOptions(seed=0)
 
 
 @dataclass(frozen=True)
 class Demo(Pace):
-    tasks: str = setting(",".join(TASKS), "Which bundled models to show, side by side.")
+    tasks: str = setting(",".join(HMNET_TASKS), "Which bundled models to show, side by side.")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -44,6 +45,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     demo = shared.read_settings(arguments, Demo)
     models = {task: TASKS[task].bundled_model for task in parse_tasks(demo.tasks)}
+    if "tracking" in models:
+        raise SettingError("tracking needs a target: use `hmnet run --box`")
     video_path, summary_path = shared.output_files(arguments, "demo", "demo.mp4", "latency.txt")
     with tempfile.TemporaryDirectory() as scratch:
         if arguments.recording is None:
@@ -55,7 +58,7 @@ def run(arguments: Namespace) -> None:
         trials = through_ros(
             recording, {task: ModelOptions(model) for task, model in models.items()}, demo.rate
         )
-        specs = [load_model(model).spec for model in models.values()]
+        specs = [load_hmnet(model).spec for model in models.values()]
         video_path.parent.mkdir(parents=True, exist_ok=True)
         _film(
             video_path,

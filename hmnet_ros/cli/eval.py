@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from tqdm import tqdm
 
 from hmnet_ros.cli import arguments as shared
+from hmnet_ros.cli.eval_tracking import OUTPUT, TrackerEvaluation, evaluate_tracker
 from hmnet_ros.cli.simulate import DriveOptions
+from hmnet_ros.errors import SettingError
 from hmnet_ros.inference import Perceiver
+from hmnet_ros.models.ceutrack import TrackerSpec
+from hmnet_ros.models.zoo import load_model
 from hmnet_ros.settings import setting
+from hmnet_ros.simulation.drive import Drive
 from hmnet_ros.training.evaluation import average_answer, evaluate
 from hmnet_ros.training.first_model import check_classes
 
@@ -20,10 +26,10 @@ _SCENES_IN_AVERAGE = 300
 
 @dataclass(frozen=True)
 class Evaluation(DriveOptions):
-    model: str = setting("det-nano", "A name from the zoo, or a checkpoint's path.")
+    model: str = setting("", "A name or a path. By default det-nano, or track-nano for a dataset.")
     device: str = setting("auto", "auto, cpu, cuda or cuda:N.")
     count: int = setting(100, "Of drives, with consecutive seeds.", limits=(1, 1e5))
-    duration: float = setting(0.6, "Of a drive.", "s", (0.2, 20))
+    duration: float = setting(0.0, "Of a drive. 0 is 0.6, or 2 for a tracker.", "s", (0, 20))
     lens: float = setting(
         0.0, "Focal length over width. 0 is the model's own, or else any.", limits=(0, 10)
     )
@@ -33,19 +39,34 @@ class Evaluation(DriveOptions):
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_settings(parser, Evaluation)
+    shared.add_settings(parser, TrackerEvaluation)
+    shared.add_output(parser, f"{OUTPUT}; only trackers write any")
 
 
 def run(arguments: Namespace) -> None:
     job = shared.read_settings(arguments, Evaluation)
-    perceiver = Perceiver(job.model, job.width, job.height, device=job.device, score_threshold=0.01)
-    spec, baseline = perceiver.spec, None
-    check_classes(job.model, spec)
-    job = replace(job, lens=job.lens or spec.lens)
-    if spec.task != "detection":
-        seen = islice(job.drives("train"), _SCENES_IN_AVERAGE)
-        baseline = average_answer(spec, (drive.scene.render(0) for drive in seen))
-    drives = tqdm(islice(job.drives(), job.count), total=job.count, disable=None, leave=False)
-    reports = evaluate(perceiver, drives, (job.least_diagonal, job.least_side), baseline)
-    print(" " * 20 + "".join(f"{name:>18}" for name in reports))
-    for metric in reports["with frames"]:
-        print(f"{metric:20}" + "".join(f"{report[metric]:18.3f}" for report in reports.values()))
+    if 0 < job.duration < 0.2:
+        raise SettingError(f"duration must be 0.2 s or more, not {job.duration:g}")
+    tracking = shared.read_settings(arguments, TrackerEvaluation)
+    model = job.model or ("det-nano" if tracking == TrackerEvaluation() else "track-nano")
+    spec = load_model(model).spec
+    if isinstance(spec, TrackerSpec) or tracking != TrackerEvaluation():
+        drives = _drives(replace(job, duration=job.duration or 2.0), box_all=True)
+        reports = evaluate_tracker(arguments, tracking, model, job.device, drives)
+    else:
+        check_classes(model, spec)
+        job = replace(job, lens=job.lens or spec.lens, duration=job.duration or 0.6)
+        perceiver = Perceiver(model, job.width, job.height, device=job.device, score_threshold=0.01)
+        baseline = None
+        if spec.task != "detection":
+            seen = islice(job.drives("train"), _SCENES_IN_AVERAGE)
+            baseline = average_answer(spec, (drive.scene.render(0) for drive in seen))
+        reports = evaluate(perceiver, _drives(job), (job.least_diagonal, job.least_side), baseline)
+    print(" " * 20 + "".join(f"{name:>20}" for name in reports))
+    for metric in next(iter(reports.values())):
+        print(f"{metric:20}" + "".join(f"{report[metric]:20.3f}" for report in reports.values()))
+
+
+def _drives(job: Evaluation, box_all: bool = False) -> Iterator[Drive]:
+    drives = islice(job.drives(box_all=box_all), job.count)
+    yield from tqdm(drives, total=job.count, disable=None, leave=False)

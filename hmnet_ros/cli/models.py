@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 from hmnet_ros.errors import SettingError
 from hmnet_ros.models.catalogue import LICENCE, PUBLISHED
+from hmnet_ros.models.ceutrack import TrackerSpec
 from hmnet_ros.models.hmnet import ModelSpec
 from hmnet_ros.models.zoo import BUNDLED, cache_folder, cached_path, download_url, load_model
 
@@ -49,16 +50,20 @@ def _list() -> None:
     print(f"\nThe cache is {cache_folder()}. Set HMNET_CACHE to use another folder.")
 
 
-def _describe(name: str, spec: ModelSpec) -> None:
+def _describe(name: str, spec: ModelSpec | TrackerSpec) -> None:
     rows = {
         "task": spec.task,
-        "trained on": f"{spec.trained_on}, at {spec.sensor[0]}x{spec.sensor[1]}",
+        "trained on": spec.trained_on,
         "uses frames": "yes" if spec.uses_frames else "no",
-        "memories": ", ".join(map(str, spec.architecture.channels)) + " channels",
-        "classes": ", ".join(spec.classes),
-        "depth": "{:g} to {:g} m".format(*spec.depth_range_m) if spec.task == "depth" else "",
         "where": _place(name),
     }
+    if isinstance(spec, ModelSpec):
+        rows |= {
+            "sensor": "{}x{}".format(*spec.sensor),
+            "memories": ", ".join(map(str, spec.architecture.channels)) + " channels",
+            "classes": ", ".join(spec.classes),
+            "depth": "{:g} to {:g} m".format(*spec.depth_range_m) if spec.task == "depth" else "",
+        }
     if name in PUBLISHED:
         rows |= {
             "file": str(cached_path(name)),

@@ -35,12 +35,17 @@ class DriveOptions(Settings):
         "", "A folder of photographs, whose val split gives textures and cut-outs."
     )
 
-    def drives(self, split: str = "val") -> Iterator[Drive]:
+    def drives(self, split: str = "val", box_all: bool = False) -> Iterator[Drive]:
         """One for each seed, from this one on."""
         scenes = SceneGenerator(Textures(Path(self.imagery) if self.imagery else None, split))
         for seed in count(self.seed):
             scene = scenes.generate(
-                seed, (self.width, self.height), self.rig, self.duration, lens=self.lens
+                seed,
+                (self.width, self.height),
+                self.rig,
+                self.duration,
+                lens=self.lens,
+                box_all=box_all,
             )
             yield Drive(scene, seed, self.duration)
 

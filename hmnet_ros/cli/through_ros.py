@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def through_ros(
-    recording: Recording, tasks: Mapping[str, ModelOptions], rate: float = 1.0
+    recording: Recording, tasks: Mapping[str, ModelOptions], rate: float, **parameters: str
 ) -> list[Trial]:
     """Play into each task's node in turn, out of reach of any other ROS process."""
     from hmnet_ros.nodes.runtime import isolate, ros_running
@@ -27,4 +27,7 @@ def through_ros(
     size = {"expected_width": recording.width, "expected_height": recording.height}
     isolate()
     with ros_running():
-        return [run_trial(task, play, asdict(options) | size) for task, options in tasks.items()]
+        return [
+            run_trial(task, play, asdict(options) | size | parameters)
+            for task, options in tasks.items()
+        ]

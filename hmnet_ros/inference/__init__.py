@@ -1,7 +1,23 @@
 """Running models on streams."""
 
 from hmnet_ros.inference.detections import Detections
+from hmnet_ros.inference.follower import Follower
 from hmnet_ros.inference.maps import Depth, Segmentation
-from hmnet_ros.inference.perceiver import Perceiver, Result
+from hmnet_ros.inference.perceiver import Perceiver
+from hmnet_ros.inference.tracker import Track, Tracker
 
-__all__ = ["Depth", "Detections", "Perceiver", "Result", "Segmentation"]
+Engine = Perceiver | Follower
+"""What turns a stream into results."""
+Result = Detections | Segmentation | Depth | Track
+
+__all__ = [
+    "Depth",
+    "Detections",
+    "Engine",
+    "Follower",
+    "Perceiver",
+    "Result",
+    "Segmentation",
+    "Track",
+    "Tracker",
+]

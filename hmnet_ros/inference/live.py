@@ -1,4 +1,4 @@
-"""Keeps a :class:`Perceiver` current on a stream that does not wait for it."""
+"""Keeps a model current on a stream that does not wait for it."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from hmnet_ros.events import SECOND, STEP_NS, Events, Frame
 from hmnet_ros.events.camera import CameraStream, rehearse_decoding
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.messages import Message
+from hmnet_ros.inference import Engine, Result
 from hmnet_ros.inference.inbox import Arrival, Inbox
-from hmnet_ros.inference.perceiver import Perceiver, Result
 
 # How long the next message may have waited before each remedy sets in. The first two stay on
 # until no message waits, or the backlog would settle at their threshold.
@@ -47,7 +47,7 @@ class LiveStream:
     """One thread calls :meth:`receive`, and another :meth:`work`.
 
     Args:
-        make_perceiver: Given a sensor's width and height and the counters. Called anew whenever the
+        make_engine: Given a sensor's width and height and the counters. Called anew whenever the
             stream's sensor is not the one that is prepared.
         sensor: The size to prepare for.
         sink: Called on the working thread.
@@ -57,7 +57,7 @@ class LiveStream:
 
     def __init__(
         self,
-        make_perceiver: Callable[[int, int, Counters], Perceiver],
+        make_engine: Callable[[int, int, Counters], Engine],
         sensor: tuple[int, int],
         sink: Sink,
         policy: Policy,
@@ -66,7 +66,7 @@ class LiveStream:
         rehearse_decoding()
         self.counters = Counters()
         self.camera = CameraStream(self.counters)
-        self.perceiver = make_perceiver(*sensor, self.counters)
+        self.engine = make_engine(*sensor, self.counters)
         self.latencies_s: deque[float] = deque(maxlen=2000)
         """From a message's arrival to the last result that it closed."""
         self.busy_s = 0.0
@@ -74,10 +74,10 @@ class LiveStream:
         """A running mean."""
         self.drop_share = 0.0
         """Of the events of the last second."""
-        self._make_perceiver, self._sink = make_perceiver, sink
+        self._make_engine, self._sink = make_engine, sink
         self._policy, self._clock = policy, clock
         self._inbox = Inbox(policy.cap_bytes, self.counters)
-        self._wanted_rate = self.perceiver.output_rate
+        self._wanted_rate = self.engine.output_rate
         self._current: Arrival | None = None
         self._worst_s, self._catching_up = 0.0, False
         self._history: deque[tuple[float, int, int]] = deque()  # time, events, dropped events
@@ -101,7 +101,7 @@ class LiveStream:
         while self._inbox.get(0):
             pass
         self.camera = CameraStream(self.counters)
-        self.perceiver.reset()
+        self.engine.reset()
 
     def work(self, timeout_s: float) -> bool:
         """Deal with the next message. False if none came in time."""
@@ -120,16 +120,16 @@ class LiveStream:
         return True
 
     def _process(self, items: list[Events | Frame], arrival_s: float) -> None:
-        if self.camera.sensor and self.camera.sensor != self.perceiver.sensor:
+        if self.camera.sensor and self.camera.sensor != self.engine.sensor:
             self.counters.resets += self.counters.steps > 0
-            self.perceiver = self._make_perceiver(*self.camera.sensor, self.counters)
+            self.engine = self._make_engine(*self.camera.sensor, self.counters)
             self._prepared_s = self._clock()
         for item in items:
-            self.perceiver.submit(item)
+            self.engine.submit(item)
             self._sink.on_item(item)
         self._measure_drops(arrival_s)
 
-        answered_s, steps = None, self.perceiver.steps()
+        answered_s, steps = None, self.engine.steps()
         while self._keep_up():
             started_s = self._clock()
             try:
@@ -139,8 +139,8 @@ class LiveStream:
             cost_s = self._clock() - started_s
             self.step_cost_s += (cost_s - self.step_cost_s) / min(self.counters.steps, 20)
             if result is None:
-                slowed = self.perceiver.output_rate != self._wanted_rate
-                self.counters.skipped_outputs += slowed and not self.perceiver.warming_up
+                slowed = self.engine.output_rate != self._wanted_rate
+                self.counters.skipped_outputs += slowed and not self.engine.warming_up
             elif self.trustworthy:
                 self._sink.on_result(result)
                 answered_s = self._clock()
@@ -157,13 +157,11 @@ class LiveStream:
         behind_s = 0.0 if next_s is None else now_s - next_s
         floor = min(self._policy.floor_rate, self._wanted_rate or SECOND / STEP_NS)
         self._worst_s = max(self._worst_s, behind_s) if behind_s else 0.0
-        self.perceiver.output_rate = floor if self._worst_s > _SKIP_OUTPUTS_S else self._wanted_rate
-        self.perceiver.windows.duration_ns = STEP_NS * (
-            2 if self._worst_s > _WIDEN_WINDOWS_S else 1
-        )
+        self.engine.output_rate = floor if self._worst_s > _SKIP_OUTPUTS_S else self._wanted_rate
+        self.engine.widen_windows(self._worst_s > _WIDEN_WINDOWS_S)
         self._catching_up = behind_s > (_STOP_DROPPING_S if self._catching_up else _DROP_EVENTS_S)
         if self._catching_up:
-            self.perceiver.windows.discard()
+            self.engine.discard()
         return not self._catching_up
 
     def _measure_drops(self, arrival_s: float) -> None:

@@ -19,11 +19,10 @@ from hmnet_ros.inference.detections import BoxDecoder, Detections
 from hmnet_ros.inference.devices import choose_device
 from hmnet_ros.inference.frames import FrameQueue
 from hmnet_ros.inference.maps import Depth, MapDecoder, Segmentation
+from hmnet_ros.inference.pacing import Pacer
 from hmnet_ros.inference.tuning import tune_for_cpu
 from hmnet_ros.models.hmnet import CYCLE, WARM_UP_STEPS, Images, batch_tokens, tokenise
-from hmnet_ros.models.zoo import load_model
-
-Result = Detections | Segmentation | Depth
+from hmnet_ros.models.zoo import load_hmnet
 
 _Z3_DELAY_STEPS = 4
 """A frame arrives about 10 ms after the events of its time, so z3 waits 20 ms for it."""
@@ -72,7 +71,7 @@ class Perceiver:
         if output_rate is not None and not output_rate > 0:
             raise SettingError(f"output_rate must be above 0, not {output_rate}")
         self.device = choose_device(device)
-        self._model = load_model(model, self.sensor).requires_grad_(False).to(self.device)
+        self._model = load_hmnet(model, self.sensor).requires_grad_(False).to(self.device)
         self.spec = spec = self._model.spec
         self.score_threshold = spec.score_threshold if score_threshold is None else score_threshold
         self.output_rate = output_rate
@@ -95,7 +94,7 @@ class Perceiver:
 
     def reset(self, start_ns: int | None = None) -> None:
         """Forget the stream. The next one starts at ``start_ns``, or with its first event."""
-        self.windows = Windower(None if start_ns is None else int(start_ns), self.counters)
+        self._windows = Windower(None if start_ns is None else int(start_ns), self.counters)
         self._frames = FrameQueue(self.counters)
         decoder = BoxDecoder if self.spec.task == "detection" else MapDecoder
         self._decode = decoder(self.spec, self._grid, self.sensor, self.scale)
@@ -108,7 +107,7 @@ class Perceiver:
 
     def flush(self) -> list[Any]:
         """Close the open window, as at the end of a recording, and return the results."""
-        return [result for result in map(self._step, self.windows.flush()) if result is not None]
+        return [result for result in map(self._step, self._windows.flush()) if result is not None]
 
     def submit(self, item: Events | Frame) -> None:
         """The first half of :meth:`feed`: take an item without running the model."""
@@ -118,19 +117,26 @@ class Perceiver:
             return
         inside = item.inside(*self.sensor)
         self.counters.outside_events += len(item) - len(inside)
-        self.windows.push(inside.copy())  # the caller may reuse its buffers
+        self._windows.push(inside.copy())  # the caller may reuse its buffers
 
-    def steps(self) -> Iterator[Result | None]:
+    def steps(self) -> Iterator[Detections | Segmentation | Depth | None]:
         """The second half of :meth:`feed`: step by step, with None where no result is due."""
-        return map(self._step, iter(self.windows.pop, None))
+        return map(self._step, iter(self._windows.pop, None))
+
+    def widen_windows(self, wide: bool) -> None:
+        """A remedy for overload: the windows that open from now on take 10 ms, or 5 ms again."""
+        self._windows.duration_ns = STEP_NS * (2 if wide else 1)
+
+    def discard(self) -> None:
+        """The last remedy for overload: drop the events that wait, without a reset."""
+        self._windows.discard()
 
     def _forget(self) -> None:
         self._state = self._initial.copy()
         if isinstance(self._decode, BoxDecoder):
             self._decode.identities.forget()
         self._frame_deadline_ns = 0
-        self._last_output_ns: int | None = None
-        self._credit_ns = 0.0
+        self._pacer = Pacer()
 
     def _rehearse(self) -> None:
         """Run every operator once, so that nothing is left to compile when the stream starts."""
@@ -140,7 +146,7 @@ class Perceiver:
         self.feed(Events(t_ns, *np.zeros((3, len(t_ns)), int)))
         self.feed(Events([-SECOND], [0], [0], [0]))  # type: ignore[arg-type]
 
-    def _step(self, window: Window) -> Result | None:
+    def _step(self, window: Window) -> Detections | Segmentation | Depth | None:
         if window.after_jump:
             self._forget()
             self._frames.restart(window.start_ns)
@@ -154,7 +160,7 @@ class Perceiver:
         self._model.backbone.step(self._state, batch, self._images(window))
         self.counters.steps += 1
         self.counters.widened_windows += duration_ns > STEP_NS
-        if self.warming_up or not self._output_is_due(window.end_ns):
+        if self.warming_up or not self._pacer.is_due(window.end_ns, self.output_rate, STEP_NS):
             return None
         raw = self._model(self._state)[0].cpu()
         if not np.isfinite(raw.numpy()).all():
@@ -173,14 +179,3 @@ class Perceiver:
         if frame is None:
             return None
         return Images(self.spec.prepare_frame(frame.pixels, *self._size)[None].to(self.device))
-
-    def _output_is_due(self, t_ns: int) -> bool:
-        """Results fall on steps, but keep the asked rate on average."""
-        period_ns = SECOND / self.output_rate if self.output_rate else 0
-        if self._last_output_ns is not None:
-            waited_ns = t_ns - self._last_output_ns + self._credit_ns
-            if waited_ns < period_ns:
-                return False
-            self._credit_ns = min(waited_ns - period_ns, STEP_NS)
-        self._last_output_ns = t_ns
-        return True

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 from math import prod
 from pathlib import Path
@@ -14,7 +13,7 @@ from hmnet_ros.errors import ModelError
 from hmnet_ros.models.catalogue import published_spec
 from hmnet_ros.models.hmnet import HMNet, ModelSpec
 from hmnet_ros.models.hmnet.architecture import coarser
-from hmnet_ros.models.weights import build, read_torch_file
+from hmnet_ros.models.weights import fill, renamed
 
 _INITIAL = "backbone.memory1.init_latent"
 
@@ -81,9 +80,7 @@ def translate(tensors: dict[str, Tensor], spec: ModelSpec) -> dict[str, Tensor]:
     top_down = spec.task == "segmentation" and spec.architecture.levels == 1
     ours, renames = {}, (*(_TOP_DOWN_NECK if top_down else ()), *_RENAMES)
     for theirs, tensor in tensors.items():
-        name = theirs
-        for pattern, replacement in renames:
-            name = re.sub(pattern, replacement, name)
+        name = renamed(theirs, renames)
         if not name.endswith("relative_position_indices"):  # a constant
             ours[name] = tensor
     for level in range(spec.architecture.levels):
@@ -104,7 +101,7 @@ def _spec_from_keys(tensors: dict[str, Tensor], path: Path) -> ModelSpec:
             "give it its published name, such as mvsec_hmnet_B3.pth"
         )
     if _INITIAL not in tensors:
-        raise ModelError(f"{path} is not an HMNet checkpoint")
+        raise ModelError(f"{path} is not an HMNet or a CEUTrack checkpoint")
     variant = "L" if tensors[_INITIAL].shape[-1:] == (256,) else "B"
     if has("backbone.memory3."):
         variant += "3-fuse" if has("backbone.memory3.write_image.") else "3"
@@ -115,17 +112,16 @@ def _spec_from_keys(tensors: dict[str, Tensor], path: Path) -> ModelSpec:
 
 
 def load_published(
-    path: Path, spec: ModelSpec | None, sensor: tuple[int, int] | None = None
+    tensors: dict[str, Tensor],
+    path: Path,
+    spec: ModelSpec | None,
+    sensor: tuple[int, int] | None = None,
 ) -> HMNet:
-    """Load a bare or a wrapped state dictionary strictly. Without a spec, the keys decide."""
-    content = read_torch_file(path)
-    tensors = content.get("state_dict", content) if isinstance(content, dict) else None
-    if not isinstance(tensors, dict) or not all(isinstance(t, Tensor) for t in tensors.values()):
-        raise ModelError(f"{path} holds no state dictionary")
+    """Load the tensors of a file strictly. Without a spec, the keys decide."""
     spec = spec or _spec_from_keys(tensors, path)
     arch, initial = spec.architecture, tensors.get(_INITIAL, torch.empty(0))
     if sensor and initial.shape[1:2] == (prod(arch.grid(*sensor)),) != (prod(arch.initial_grid),):
         spec = replace(
             spec, sensor=sensor, architecture=replace(arch, initial_grid=arch.grid(*sensor))
         )
-    return build(spec, translate(tensors, spec), path)
+    return fill(HMNet(spec), translate(tensors, spec), path)

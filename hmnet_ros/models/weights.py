@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import safetensors
 import safetensors.torch
@@ -15,20 +16,34 @@ from torch import Tensor
 
 from hmnet_ros.errors import ModelError
 from hmnet_ros.files import written_whole
+from hmnet_ros.models.ceutrack import CEUTrack, TrackerArchitecture, TrackerSpec
 from hmnet_ros.models.hmnet import Architecture, HMNet, ModelSpec
 
 FORMAT_VERSION = 1
 _KEY = "hmnet_ros"
+# CEUTrack's checkpoint also holds objects of these classes. Each is read as an empty stand-in.
+_STAND_INS: list[Any] = [
+    (type("StandIn", (), {}), f"lib.train.admin.{name}")
+    for name in (
+        "stats.AverageMeter",
+        "stats.StatValue",
+        "settings.Settings",
+        "local.EnvironmentSettings",
+    )
+]
+
+Model = HMNet | CEUTrack
+Filled = TypeVar("Filled", bound=Model)
 
 
-def save_weights(model: HMNet, path: Path) -> None:
+def save_weights(model: Model, path: Path) -> None:
     tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
     header = json.dumps({"format": FORMAT_VERSION, "spec": asdict(model.spec)})
     with written_whole(path) as partial:
         partial.write_bytes(safetensors.torch.save(tensors, {_KEY: header}))
 
 
-def load_weights(path: Path) -> HMNet:
+def load_weights(path: Path) -> Model:
     """Raises :class:`ModelError` if the file is damaged, foreign or from a later release."""
     try:
         with safetensors.safe_open(path, framework="pt") as file:
@@ -36,8 +51,10 @@ def load_weights(path: Path) -> HMNet:
         if header["format"] > FORMAT_VERSION:
             raise ModelError(f"{path} has format {header['format']}: upgrade hmnet_ros to read it")
         spec = _with_tuples(header["spec"])
-        spec["architecture"] = Architecture(**_with_tuples(spec["architecture"]))
-        return build(ModelSpec(**spec), safetensors.torch.load_file(path), path)
+        sizes, tensors = _with_tuples(spec.pop("architecture")), safetensors.torch.load_file(path)
+        if spec["task"] == "tracking":
+            return fill(CEUTrack(TrackerSpec(TrackerArchitecture(**sizes), **spec)), tensors, path)
+        return fill(HMNet(ModelSpec(Architecture(**sizes), **spec)), tensors, path)
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
         raise ModelError(f"{path} is damaged or not an hmnet_ros model ({error})") from error
 
@@ -45,15 +62,32 @@ def load_weights(path: Path) -> HMNet:
 def read_torch_file(path: Path) -> Any:
     """The tensors and plain containers in a ``torch.save`` file. No code in it is run."""
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals(_STAND_INS):
+            return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # unpickling junk can raise anything
         cause = type(error).__name__
         raise ModelError(f"{path} is damaged, or holds more than tensors ({cause})") from error
 
 
-def build(spec: ModelSpec, tensors: Mapping[str, Tensor], source: Path) -> HMNet:
-    """A model in evaluation mode, with exactly these tensors."""
-    model = HMNet(spec)
+def read_state_dict(path: Path) -> dict[str, Tensor]:
+    """Bare, or wrapped as HMNet's or CEUTrack's authors do."""
+    content = read_torch_file(path)
+    if isinstance(content, dict):
+        content = content.get("state_dict", content.get("net", content))
+    if not isinstance(content, dict) or not all(isinstance(t, Tensor) for t in content.values()):
+        raise ModelError(f"{path} holds no state dictionary")
+    return content
+
+
+def renamed(name: str, renames: Iterable[tuple[str, Any]]) -> str:
+    """After each pattern's replacement in turn."""
+    for pattern, replacement in renames:
+        name = re.sub(pattern, replacement, name)
+    return name
+
+
+def fill(model: Filled, tensors: Mapping[str, Tensor], source: Path) -> Filled:
+    """The model in evaluation mode, with exactly these tensors."""
     wanted = model.state_dict()
     faults = {
         "missing": wanted.keys() - tensors.keys(),
@@ -67,7 +101,8 @@ def build(spec: ModelSpec, tensors: Mapping[str, Tensor], source: Path) -> HMNet
         if names:
             raise ModelError(f"{source} has {len(names)} {fault} tensors, such as {min(names)}")
     model.load_state_dict(tensors)
-    return model.eval()
+    model.eval()
+    return model
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

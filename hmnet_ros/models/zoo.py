@@ -14,9 +14,11 @@ from tqdm import tqdm
 from hmnet_ros.errors import ModelError
 from hmnet_ros.files import written_whole
 from hmnet_ros.models.catalogue import LICENCE, PUBLISHED, RELEASE_URL
+from hmnet_ros.models.ceutrack import CEUTrack
 from hmnet_ros.models.hmnet import HMNet
 from hmnet_ros.models.published import load_published
-from hmnet_ros.models.weights import load_weights
+from hmnet_ros.models.released import is_released, load_released
+from hmnet_ros.models.weights import Model, load_weights, read_state_dict
 from hmnet_ros.tasks import TASKS
 
 BUNDLED = {
@@ -39,7 +41,7 @@ def download_url(name: str) -> str:
     return f"{os.environ.get('HMNET_MODEL_URL') or RELEASE_URL}/{PUBLISHED[name].file_name}"
 
 
-def load_model(model: str | os.PathLike[str], sensor: tuple[int, int] | None = None) -> HMNet:
+def load_model(model: str | os.PathLike[str], sensor: tuple[int, int] | None = None) -> Model:
     """A fresh copy of a model, by its name in the zoo or by its path.
 
     A file in the published format does not say which grid its initial memory has. It is taken to
@@ -53,9 +55,9 @@ def load_model(model: str | os.PathLike[str], sensor: tuple[int, int] | None = N
         return load_weights(BUNDLED[name])
     if name in PUBLISHED:
         path = cached_path(name)
-        return (
-            load_published(path, PUBLISHED[name].spec, sensor) if path.exists() else _download(name)
-        )
+        if not path.exists():
+            return _download(name)
+        return load_published(read_state_dict(path), path, PUBLISHED[name].spec, sensor)
     path = Path(name).expanduser()
     if not path.is_file():
         raise ModelError(
@@ -63,8 +65,25 @@ def load_model(model: str | os.PathLike[str], sensor: tuple[int, int] | None = N
         )
     if path.suffix == ".safetensors":
         return load_weights(path)
+    tensors = read_state_dict(path)
+    if is_released(tensors):
+        return load_released(tensors, path)
     specs = {published.file_name: published.spec for published in PUBLISHED.values()}
-    return load_published(path, specs.get(path.name), sensor)
+    return load_published(tensors, path, specs.get(path.name), sensor)
+
+
+def load_hmnet(model: str | os.PathLike[str], sensor: tuple[int, int] | None = None) -> HMNet:
+    loaded = load_model(model, sensor)
+    if not isinstance(loaded, HMNet):
+        raise ModelError(f"{model} is a tracker, which needs a target, and not an HMNet")
+    return loaded
+
+
+def load_tracker(model: str | os.PathLike[str]) -> CEUTrack:
+    loaded = load_model(model)
+    if not isinstance(loaded, CEUTrack):
+        raise ModelError(f"{model} is a model for {loaded.spec.task}, not for tracking")
+    return loaded
 
 
 def _download(name: str) -> HMNet:
@@ -82,7 +101,7 @@ def _download(name: str) -> HMNet:
                     shutil.copyfileobj(response, counted)
                 if file.tell() < size:
                     raise OSError(f"it ended after {file.tell()} of {size} bytes")
-            return load_published(partial, spec)
+            return load_published(read_state_dict(partial), partial, spec)
     except (OSError, ValueError, http.client.HTTPException, ModelError) as error:
         cause = "what arrived is not that checkpoint" if isinstance(error, ModelError) else error
         raise ModelError(

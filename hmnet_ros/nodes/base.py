@@ -1,11 +1,10 @@
-"""What all HMNet nodes share: lifecycle, inputs, the worker thread and the overlay."""
+"""What all nodes share: lifecycle, inputs, the worker thread and the overlay."""
 
 from __future__ import annotations
 
 import gc
 import threading
 from abc import ABC, abstractmethod
-from functools import partial
 from typing import Any
 
 from builtin_interfaces.msg import Time
@@ -18,14 +17,15 @@ from vision_msgs.msg import LabelInfo, VisionClass
 
 from hmnet_ros.errors import MessageError
 from hmnet_ros.events import SECOND, Events, Frame
+from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.messages import EVENT_LAYOUTS, IMAGE_TYPES
-from hmnet_ros.inference import Result
+from hmnet_ros.inference import Engine, Result
 from hmnet_ros.inference.live import LiveStream, Policy
 from hmnet_ros.nodes.declaring import declare_parameters
 from hmnet_ros.nodes.health import STATS_PERIOD_S, Health
 from hmnet_ros.nodes.image_output import image_message
 from hmnet_ros.nodes.inputs import Input
-from hmnet_ros.nodes.parameters import NodeParameters
+from hmnet_ros.nodes.parameters import parameters_of
 from hmnet_ros.render.overlay import Overlay
 
 
@@ -37,7 +37,7 @@ class HmnetNode(LifecycleNode, ABC):
     def __init__(self, task: str, label_topic: str) -> None:
         super().__init__(f"hmnet_{task}", automatically_declare_parameters_from_overrides=True)
         self._task = task
-        self.settings = declare_parameters(self, NodeParameters)
+        self.settings = declare_parameters(self, parameters_of(task))
         self.failure: BaseException | None = None
         """What stopped the worker, or kept the node from starting by itself."""
         self._debug = self.create_publisher(Image, "~/debug/image", 1)
@@ -57,6 +57,13 @@ class HmnetNode(LifecycleNode, ABC):
     def publish_result(self, result: Any, header: Header) -> None:
         """Called on the worker's thread."""
 
+    def make_engine(self, width: int, height: int, counters: Counters) -> Engine:
+        return self.settings.perceiver(self._task, width, height, counters)
+
+    def trouble(self) -> tuple[str, str] | None:
+        """A warning that is particular to this node, and its remedy."""
+        return None
+
     def on_configure(self, _: object) -> TransitionCallbackReturn:
         settings = self.settings
         policy = Policy(
@@ -64,22 +71,22 @@ class HmnetNode(LifecycleNode, ABC):
         )
         sensor = settings.expected_width, settings.expected_height
         try:
-            self.live = LiveStream(partial(settings.perceiver, self._task), sensor, self, policy)
+            self.live = LiveStream(self.make_engine, sensor, self, policy)
         except Exception as error:  # rclpy would swallow it
             if settings.autostart:
                 self.failure = error
             else:
                 self.get_logger().error(str(error))
             return TransitionCallbackReturn.FAILURE
-        perceiver = self.live.perceiver
+        engine = self.live.engine
+        self.classes = engine.spec.classes
         self._overlay = Overlay()
-        self._health = Health(self, self.live, settings.model_name(self._task))
+        self._health = Health(self, self.live, settings.model_name(self._task), self.trouble)
         if self._label_info is not None:
             classes = [
-                VisionClass(class_id=i, class_name=name)
-                for i, name in enumerate(perceiver.spec.classes)
+                VisionClass(class_id=i, class_name=name) for i, name in enumerate(self.classes)
             ]
-            threshold = float(perceiver.score_threshold) if self._task == "detection" else 0.0
+            threshold = float(engine.score_threshold) if self._task == "detection" else 0.0
             self._label_info.publish(LabelInfo(class_map=classes, threshold=threshold))
         self.get_logger().info(
             "; ".join(f"{key}: {value}" for key, value in self._health.about_model().items())
@@ -170,7 +177,5 @@ class HmnetNode(LifecycleNode, ABC):
     def _publish_overlay(self) -> None:
         result, self._undrawn = self._undrawn, None
         if result is not None:
-            picture = self._overlay.draw(
-                result, self.live.perceiver.spec, self.live.perceiver.sensor
-            )
+            picture = self._overlay.draw(result, self.live.engine.spec, self.live.engine.sensor)
             self._debug.publish(image_message(picture, "rgb8", self._header(result)))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
+from array import array
+from typing import Any, TypeVar
 
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 
 from hmnet_ros.settings import Declaration, Settings
 
@@ -18,7 +20,7 @@ def declare_parameters(node: Node, settings: type[Declared]) -> Declared:
     The node must have declared its overrides automatically. That lets the settings check them, and
     lets a whole number stand for a real one.
     """
-    given = {name: parameter.value for name, parameter in node.get_parameters_by_prefix("").items()}
+    given = {name: plain_value(each) for name, each in node.get_parameters_by_prefix("").items()}
     declarations = settings.declarations()
     values = settings(**{name: value for name, value in given.items() if name in declarations})
     for name in sorted(given.keys() - declarations.keys() - {"use_sim_time"}):
@@ -35,11 +37,18 @@ def declare_parameters(node: Node, settings: type[Declared]) -> Declared:
     return values
 
 
+def plain_value(parameter: Parameter) -> Any:
+    """An array becomes text, so that a box may be typed as a list."""
+    value = parameter.value
+    return ",".join(map(str, value)) if isinstance(value, list | array) else value
+
+
 def _descriptor(declaration: Declaration) -> ParameterDescriptor:
     descriptor = ParameterDescriptor(
         description=declaration.description,
         additional_constraints=declaration.allowed,
-        read_only=True,
+        read_only=not declaration.live,
+        dynamic_typing=declaration.live,
     )
     if declaration.limits:
         low, high = declaration.limits

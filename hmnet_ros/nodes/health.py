@@ -5,6 +5,7 @@ from __future__ import annotations
 import resource
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import NamedTuple
 
@@ -43,8 +44,14 @@ class _Sample(NamedTuple):
 
 
 class Health:
-    def __init__(self, node: Node, live: LiveStream, model: str) -> None:
-        self._node, self._live, self._model = node, live, model
+    def __init__(
+        self,
+        node: Node,
+        live: LiveStream,
+        model: str,
+        trouble: Callable[[], tuple[str, str] | None],
+    ) -> None:
+        self._node, self._live, self._model, self._trouble = node, live, model, trouble
         self._stats = node.create_publisher(Stats, "~/stats", 10)
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._last_second = deque([self._sample()], maxlen=round(1 / STATS_PERIOD_S) + 1)
@@ -56,12 +63,12 @@ class Health:
         self._node.destroy_publisher(self._diagnostics)
 
     def about_model(self) -> dict[str, str]:
-        perceiver = self._live.perceiver
+        engine = self._live.engine
         return {
             "model": self._model,
-            "trained on": perceiver.spec.trained_on,
-            "uses frames": "yes" if perceiver.spec.uses_frames else "no",
-            "device": str(perceiver.device),
+            "trained on": engine.spec.trained_on,
+            "uses frames": "yes" if engine.spec.uses_frames else "no",
+            "device": str(engine.device),
         }
 
     def publish_stats(self) -> None:
@@ -74,7 +81,7 @@ class Health:
         stats = Stats(
             header=self._header(),
             model=self._model,
-            warming_up=live.perceiver.warming_up,
+            warming_up=live.engine.warming_up,
             event_rate=self._rise("events") / seconds,
             output_rate=(self._rise("outputs") - self._rise("withheld_outputs")) / seconds,
             load=(last.busy_s - first.busy_s) / seconds,
@@ -118,7 +125,7 @@ class Health:
             return DiagnosticStatus.WARN, "waiting for events", events.why_silent()
         if not live.trustworthy:
             rate = 0.8 * STEP_NS / SECOND / max(live.step_cost_s, STEP_NS / SECOND)
-            faster = TASKS[live.perceiver.spec.task].bundled_model
+            faster = TASKS[live.engine.spec.task].bundled_model
             remedy = f"play at a rate of {rate:.2g}, or use a GPU or the model {faster}"
             return (
                 DiagnosticStatus.ERROR,
@@ -136,7 +143,9 @@ class Health:
                 "waiting for events",
                 "the messages hold none that lie on the sensor",
             )
-        return DiagnosticStatus.OK, "warming up" if live.perceiver.warming_up else "running", ""
+        if trouble := self._trouble():
+            return DiagnosticStatus.WARN, *trouble
+        return DiagnosticStatus.OK, "warming up" if live.engine.warming_up else "running", ""
 
     def _sample(self) -> _Sample:
         return _Sample(time.monotonic(), self._live.busy_s, asdict(self._live.counters))

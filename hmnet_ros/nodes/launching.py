@@ -14,7 +14,12 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from hmnet_ros.errors import HmnetError, SettingError
-from hmnet_ros.nodes.parameters import LAUNCH_ARGUMENTS, PERCEPTION_ARGUMENTS, NodeParameters
+from hmnet_ros.nodes.parameters import (
+    LAUNCH_ARGUMENTS,
+    PERCEPTION_ARGUMENTS,
+    TRACKING_ARGUMENTS,
+    parameters_of,
+)
 from hmnet_ros.settings import Declaration
 from hmnet_ros.tasks import parse_tasks
 
@@ -25,8 +30,9 @@ def describe_launch(task: str | None = None) -> LaunchDescription:
     Each node parameter is also an argument, which overrides the parameter files if it is given.
     """
     own = LAUNCH_ARGUMENTS | ({} if task else PERCEPTION_ARGUMENTS)
+    own |= TRACKING_ARGUMENTS if task in (None, "tracking") else {}
     parameters = {
-        name: d for name, d in NodeParameters.declarations().items() if task or name != "model"
+        name: d for name, d in parameters_of(task).declarations().items() if task or name != "model"
     }
     arguments = [
         DeclareLaunchArgument(name, default_value=d.default_text, description=d.description)
@@ -73,7 +79,8 @@ def _node(task: str, launch: dict[str, Any], values: dict[str, Any], nodes: int)
         files.append(str(Path(launch["params_file"]).expanduser()))
         if not Path(files[-1]).is_file():
             raise SettingError(f"the params_file {files[-1]} does not exist")
-    values = values | {"use_sim_time": launch["use_sim_time"]}
+    values = {name: v for name, v in values.items() if name in parameters_of(task).declarations()}
+    values |= {"use_sim_time": launch["use_sim_time"]}
     if launch.get(f"{task}_model"):
         values["model"] = launch[f"{task}_model"]
     # Unwrapped, text would be read as YAML once more.
@@ -92,6 +99,7 @@ def _node(task: str, launch: dict[str, Any], values: dict[str, Any], nodes: int)
             ("events", launch["events_topic"]),
             ("image_raw", launch["image_topic"]),
             ("camera_info", launch["camera_info_topic"]),
+            ("detections", launch.get("detections_topic", "detections")),
         ],
         additional_env={"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", share_of_cores)}
         if nodes > 1

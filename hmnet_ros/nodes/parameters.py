@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from hmnet_ros.options import ModelOptions
 from hmnet_ros.settings import Declaration, setting
-from hmnet_ros.tasks import TASKS
+from hmnet_ros.tasks import HMNET_TASKS, TASKS
 
 LAUNCH_ARGUMENTS = {
     "events_topic": Declaration("/event_camera/events", "The events to read."),
@@ -20,8 +20,11 @@ LAUNCH_ARGUMENTS = {
     "bag": Declaration("", "A recording to play, no faster than the node can follow."),
     "rviz": Declaration(False, "Show the overlay in RViz."),
 }
+TRACKING_ARGUMENTS = {
+    "detections_topic": Declaration("hmnet_detection/detections", "Where target_id is looked up."),
+}
 PERCEPTION_ARGUMENTS = {
-    "tasks": Declaration(",".join(TASKS), "The nodes to run, separated by commas."),
+    "tasks": Declaration(",".join(HMNET_TASKS), f"Some of {', '.join(TASKS)}."),
     **{f"{task}_model": Declaration("", f"The {task} node's model.") for task in TASKS},
 }
 
@@ -50,3 +53,16 @@ class NodeParameters(ModelOptions):
     )
     expected_height: int = setting(260, "See expected_width.", "px", (1, 2048))
     autostart: bool = setting(True, "Configure and activate without a lifecycle manager.")
+
+
+@dataclass(frozen=True)
+class TrackingParameters(NodeParameters):
+    target: str = setting("", "The box to follow, as x1,y1,x2,y2 in pixels.", live=True)
+    target_id: int = setting(
+        0, "The id of the detection to follow. 0 is none.", limits=(0, 2**53), live=True
+    )
+
+
+def parameters_of(task: str | None) -> type[NodeParameters]:
+    """None stands for any task."""
+    return NodeParameters if task in HMNET_TASKS else TrackingParameters

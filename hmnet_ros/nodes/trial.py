@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import rclpy
@@ -20,17 +20,20 @@ from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
+from hmnet_ros import msg
 from hmnet_ros.errors import HmnetError
 from hmnet_ros.events import SECOND
 from hmnet_ros.events.counters import Counters
-from hmnet_ros.inference import Depth, Detections, Result, Segmentation
+from hmnet_ros.inference import Depth, Detections, Result, Segmentation, Track
+from hmnet_ros.inference.tracker import State
 from hmnet_ros.models.hmnet import WARM_UP_STEPS
-from hmnet_ros.msg import Stats
+from hmnet_ros.nodes.box_output import corners
 
 _OUTPUTS = {
     "detection": (Detection2DArray, "detections"),
     "segmentation": (Image, "labels/image"),
     "depth": (Image, "depth/image"),
+    "tracking": (msg.Track, "track"),
 }
 TO_NODE = (
     "--publish-events=/events",
@@ -61,13 +64,14 @@ class Trial:
 
     def summary(self) -> str:
         stats, counters = self.stats, self.counters
+        warm_up = f", of which {WARM_UP_STEPS} warm up"
+        warm_up *= not any(isinstance(message, msg.Track) for message in self.messages[:1])
         faults = ", ".join(f"{n} {name.replace('_', ' ')}" for name, n in counters.faults().items())
         return (
             f"model      {stats.model}\n"
             f"input      {counters.events} events in {counters.messages} packets, "
             f"{counters.frames} frames\n"
-            f"output     {len(self.messages)} results from {counters.steps} steps, "
-            f"of which {WARM_UP_STEPS} warm up\n"
+            f"output     {len(self.messages)} results from {counters.steps} steps{warm_up}\n"
             f"latency    median {stats.latency_median_ms:.1f} ms, "
             f"p99 {stats.latency_p99_ms:.1f} ms, "
             f"worst {stats.latency_max_ms:.1f} ms, "
@@ -82,13 +86,13 @@ def _as_result(message: Any, classes: Sequence[str], offset_ns: int) -> Result:
     if isinstance(message, Image):
         pixels = CvBridge().imgmsg_to_cv2(message)
         return Segmentation(t_ns, pixels) if message.encoding == "mono8" else Depth(t_ns, pixels)
-    boxes = [d.bbox for d in message.detections]
+    if isinstance(message, msg.Track):
+        state = get_args(State)[message.state]
+        return Track(t_ns, message.box, message.score, state, message.target)
     guesses = [d.results[0].hypothesis for d in message.detections]
-    centres = np.array([(b.center.position.x, b.center.position.y) for b in boxes]).reshape(-1, 2)
-    halves = np.array([(b.size_x, b.size_y) for b in boxes]).reshape(-1, 2) / 2
     return Detections(
         t_ns,
-        np.hstack([centres - halves, centres + halves]).astype(np.float32),
+        np.array([corners(d.bbox) for d in message.detections], np.float32).reshape(-1, 4),
         np.array([guess.score for guess in guesses], np.float32),
         np.array([classes.index(guess.class_id) for guess in guesses], np.int64),
         np.array([int(detection.id) for detection in message.detections], np.int64),
@@ -106,7 +110,7 @@ class Listener:
         self.node.create_subscription(
             self._type, f"{name}/{topic}", self._received.append, 10_000, raw=True
         )
-        self.node.create_subscription(Stats, f"{name}/stats", self._on_stats, 1)
+        self.node.create_subscription(msg.Stats, f"{name}/stats", self._on_stats, 1)
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(self.node)
 

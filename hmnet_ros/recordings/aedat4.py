@@ -36,23 +36,45 @@ class Aedat4(Recording):
         self.width, self.height = cameras[0]["width"], cameras[0]["height"]
         self.topics = list(DRIVER_TOPICS[: 2 if frames and imagers else 1])
 
+    def frame_events(self, window: str) -> Iterator[tuple[int, Events]]:
+        """Each frame's stamp, with the events of its ``exposure``, its ``readout``, or the
+        ``interval`` since the frame before. The whole file is held in memory.
+        """
+        frames, packets = [], []
+        for packet in self._packets():
+            if "frame" in packet:
+                frames.append(packet["frame"] | {"pixels": None})
+            elif "events" in packet:
+                packets.append(_events(packet["events"]))
+        events = Events.join(packets)
+        for before, frame in zip([None, *frames], frames, strict=False):
+            limits_us = {
+                "exposure": (frame["exposure_begin_t"], frame["exposure_end_t"]),
+                "readout": (frame["begin_t"], frame["end_t"]),
+                "interval": (before["t"] if before else frame["t"] - 40_000, frame["t"]),
+            }[window]
+            start, stop = np.searchsorted(events.t_ns, np.array(limits_us) * 1000)
+            yield frame["t"] * 1000, events[start:stop].copy()
+
     def _stored_items(self) -> Iterator[Events | Frame]:
+        for packet in self._packets():
+            if "frame" in packet and len(self.topics) > 1:
+                self.counters.frames += 1
+                yield Frame(packet["frame"]["t"] * 1000, _pixels(packet["frame"]["pixels"]))
+            elif len(packet.get("events", ())):
+                self.counters.events += len(packet["events"])
+                yield _events(packet["events"])
+
+    def _packets(self) -> Iterator[Any]:
         try:
-            for packet in aedat.Decoder(self.path):
-                if "frame" in packet and len(self.topics) > 1:
-                    self.counters.frames += 1
-                    yield Frame(packet["frame"]["t"] * 1000, _pixels(packet["frame"]["pixels"]))
-                elif len(packet.get("events", ())):
-                    e = packet["events"]
-                    self.counters.events += len(e)
-                    yield Events(
-                        e["t"].astype(np.int64) * 1000,
-                        e["x"].copy(),
-                        e["y"].copy(),
-                        e["on"].astype(np.uint8),
-                    )
+            yield from aedat.Decoder(self.path)
         except RuntimeError as error:
             raise RecordingError(f"{self.path} is damaged or cut short: {error}") from error
+
+
+def _events(stored: Any) -> Events:
+    t_ns = stored["t"].astype(np.int64) * 1000
+    return Events(t_ns, stored["x"].copy(), stored["y"].copy(), stored["on"].astype(np.uint8))
 
 
 def _pixels(stored: Any) -> Any:

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmnet_ros.events import MS, Events, Frame
-from hmnet_ros.inference import Detections, Result, Segmentation
+from hmnet_ros.inference import Detections, Result, Segmentation, Track
+from hmnet_ros.models.ceutrack import TrackerSpec
 from hmnet_ros.models.hmnet import ModelSpec
-from hmnet_ros.render.painters import paint_boxes, paint_depth, paint_labels
+from hmnet_ros.render.painters import paint_boxes, paint_depth, paint_labels, paint_track
 
 _TRAIL_NS = 20 * MS
 _KEPT_NS = 200 * MS
@@ -35,7 +36,9 @@ class Overlay:
             while abs(int(item.t_ns[-1]) - int(self._events[0].t_ns[-1])) > _KEPT_NS:
                 self._events.popleft()
 
-    def draw(self, result: Result, spec: ModelSpec, sensor: tuple[int, int]) -> NDArray[np.uint8]:
+    def draw(
+        self, result: Result, spec: ModelSpec | TrackerSpec, sensor: tuple[int, int]
+    ) -> NDArray[np.uint8]:
         """An RGB picture of the result's instant. Small sensors are enlarged by a whole factor."""
         width, height = sensor
         picture = np.full((height, width, 3), 24, np.uint8)
@@ -43,7 +46,9 @@ class Overlay:
         if frames:
             picture[:] = np.atleast_3d(cv2.resize(frames[-1].pixels, (width, height)))
         # Under a map, events would hide the frame, and are shown only if there is none.
-        for events in self._events.copy() if isinstance(result, Detections) or not frames else ():
+        for events in (
+            self._events.copy() if isinstance(result, Detections | Track) or not frames else ()
+        ):
             if events.t_ns[-1] >= result.t_ns - _TRAIL_NS:
                 age_ns = result.t_ns - events.t_ns
                 shown = events[(age_ns > 0) & (age_ns <= _TRAIL_NS)].inside(width, height)
@@ -56,6 +61,8 @@ class Overlay:
             paint_boxes(large, result, spec.classes, zoom)
         elif isinstance(result, Segmentation):
             paint_labels(large, result, spec.classes)
-        else:
+        elif isinstance(result, Track):
+            paint_track(large, result, zoom)
+        elif isinstance(spec, ModelSpec):
             paint_depth(large, result, spec.depth_range_m)
         return np.asarray(large, np.uint8)

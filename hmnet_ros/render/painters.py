@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from hmnet_ros.inference import Depth, Detections, Segmentation
+from hmnet_ros.inference import Depth, Detections, Segmentation, Track
 
 Picture = NDArray[Any]
 Colour = Sequence[int]
@@ -59,14 +59,24 @@ def _tint(picture: Picture, colours: Picture) -> None:
     cv2.addWeighted(colours, _OPACITY, picture, 1 - _OPACITY, 0, dst=picture)
 
 
+def _box(picture: Picture, box: NDArray[Any], text: str, colour: Colour) -> None:
+    x1, y1, x2, y2 = box.round().astype(int).tolist()
+    cv2.rectangle(picture, (x1, y1), (x2, y2), colour, 2)
+    _tag(picture, text, x1 - 1, max(y1 - _TAG_HEIGHT, 0), colour)
+
+
 def paint_boxes(picture: Picture, result: Detections, classes: Sequence[str], zoom: int) -> None:
-    corners = (result.boxes * zoom).round().astype(int).tolist()
-    rows = zip(corners, result.scores, result.class_ids, result.track_ids, strict=True)
-    for (x1, y1, x2, y2), score, class_id, track_id in rows:
+    rows = zip(result.boxes, result.scores, result.class_ids, result.track_ids, strict=True)
+    for box, score, class_id, track_id in rows:
         colour = _BOX_COLOURS[class_id % len(_BOX_COLOURS)]
-        cv2.rectangle(picture, (x1, y1), (x2, y2), colour, 2)
-        text = f"{classes[class_id]} #{track_id} {score:.2f}"
-        _tag(picture, text, x1 - 1, max(y1 - _TAG_HEIGHT, 0), colour)
+        _box(picture, box * zoom, f"{classes[class_id]} #{track_id} {score:.2f}", colour)
+
+
+def paint_track(picture: Picture, result: Track, zoom: int) -> None:
+    if result.state == "tracking":
+        _box(picture, result.box * zoom, f"target {result.score:.2f}", _BOX_COLOURS[3])
+    else:
+        _legend(picture, [("target lost" if result.lost else "no target", _BOX_COLOURS[1])])
 
 
 def paint_labels(picture: Picture, result: Segmentation, classes: Sequence[str]) -> None:

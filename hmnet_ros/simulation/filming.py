@@ -25,14 +25,14 @@ class Shot(NamedTuple):
     """Those since the shot before, without noise."""
 
 
-def film(scene: Scene, chance: Chance, interval_ns: int) -> Iterator[Shot]:
-    """Shots from time zero on, without end, through a sensor of random make."""
+def film(scene: Scene, chance: Chance, interval_ns: int, start_s: float = 0.0) -> Iterator[Shot]:
+    """Shots without end, through a sensor of random make. Their time zero is ``start_s``."""
     pixels = Pixels.draw(chance)
-    view = scene.render(0.0)
+    view = scene.render(start_s)
     brightness = pixels.focus(view.brightness)
     simulator = EventSimulator(brightness, pixels, np.random.default_rng(chance.child_seed()))
     yield Shot(0, view, brightness, Events.allocate())
     for t_ns in count(interval_ns, interval_ns):
-        view = scene.render(t_ns / SECOND)
+        view = scene.render(start_s + t_ns / SECOND)
         brightness = pixels.focus(view.brightness)
         yield Shot(t_ns, view, brightness, simulator.advance(brightness, t_ns))

@@ -85,7 +85,7 @@ class Layout:
         self.taken = [(self.camera.position, self.camera.velocity, 1.0)]
         self.times = np.linspace(0, duration_s, 2 + int(duration_s * 4))[:, None]
 
-    def build(self, people: int) -> Scene:
+    def build(self, people: int, box_all: bool) -> Scene:
         chance, indoor = self.chance, self.rig == "indoor"
         crowd = 1 + self.duration_s / 2
 
@@ -98,6 +98,8 @@ class Layout:
             self._add_pedestrians(count(1) + 1 if indoor else (count(5) + 1) * people)
         self._add_distractors(count(6))
         self._add_scenery(count(20))
+        if box_all:
+            self.bodies = [body._replace(boxed=body.surface != "road") for body in self.bodies]
         if indoor:
             self.bodies += backdrop.room(chance, self.textures, self.camera, self.verge)
         else:

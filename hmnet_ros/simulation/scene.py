@@ -30,6 +30,12 @@ class Body(NamedTuple):
     velocity: Point = STILL
     rhythm: tuple[float, float] = (0.0, 0.0)
     """Angular frequency and phase of the faces' swing."""
+    boxed: bool = False
+    """Whether it gets a box although it is of no class."""
+
+    @property
+    def is_object(self) -> bool:
+        return self.boxed or self.surface in _BOXED
 
 
 @dataclass(frozen=True)
@@ -56,10 +62,9 @@ class Scene:
         self, bodies: list[Body], camera: Camera, atlas: NDArray[np.uint8], sun: Vector, sky: float
     ) -> None:
         self.camera, self._atlas, self._sky = camera, atlas, sky
-        bodies = sorted(bodies, key=lambda body: body.surface not in _BOXED)
-        self.class_ids = np.array(
-            [_BOXED.index(b.surface) for b in bodies if b.surface in _BOXED], int
-        )
+        bodies = sorted(bodies, key=lambda body: not body.is_object)
+        classes = {surface: i for i, surface in enumerate(_BOXED)}
+        self.class_ids = np.array([classes.get(b.surface, -1) for b in bodies if b.is_object], int)
         sizes = np.array([len(body.faces.corners) for body in bodies])
         objects = len(self.class_ids)
         self._object_starts = (np.cumsum(sizes) - sizes)[:objects]

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
-from hmnet_ros.models.hmnet import VARIANTS
+from hmnet_ros.errors import SettingError
+from hmnet_ros.models import ceutrack, hmnet
 from hmnet_ros.settings import Settings, setting
+from hmnet_ros.simulation.generator import SceneGenerator
 from hmnet_ros.simulation.rigs import RIGS
+from hmnet_ros.simulation.scene import Scene
+from hmnet_ros.simulation.textures import Textures
 from hmnet_ros.tasks import TASKS
 
 
@@ -15,8 +22,11 @@ class Recipe(Settings):
     """The defaults are those of the bundled detector."""
 
     task: str = setting("detection", "What to train for.", choices=tuple(TASKS))
-    variant: str = setting("nano", "The architecture.", choices=tuple(VARIANTS))
+    variant: str = setting(
+        "nano", "The architecture.", choices=tuple(hmnet.VARIANTS | ceutrack.VARIANTS)
+    )
     start_from: str = setting("", "A model whose weights and architecture to start from.")
+    dataset: str = setting("", "For tracking: a split of COESOT, VisEvent or FE108 to train on.")
     imagery: str = setting("", "A folder of photographs for textures and cut-outs.")
     rig: str = setting("any", "How the camera is mounted.", choices=("any", *RIGS))
     lens: float = setting(
@@ -26,7 +36,7 @@ class Recipe(Settings):
         0.0, "For segmentation: how much more rare classes weigh. 0 is the paper's.", limits=(0, 1)
     )
     iterations: int = setting(9000, "Optimiser steps.", limits=(1, 1e8))
-    batch: int = setting(16, "Streams in a batch, for each process.", limits=(2, 4096))
+    batch: int = setting(16, "Streams or pairs in a batch, for each process.", limits=(2, 4096))
     learning_rate: float = setting(6e-3, "The highest learning rate.", limits=(1e-7, 1))
     replays: float = setting(2.5, "How often a scene is used, on average.", limits=(1, 1e6))
     full_size_share: float = setting(
@@ -38,6 +48,19 @@ class Recipe(Settings):
         "float32", "bfloat16 is faster where the processor has it.", choices=("float32", "bfloat16")
     )
     seed: int = setting(0, "Decides the first weights and all data.", limits=(0, 1e6))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        variants = (ceutrack if self.task == "tracking" else hmnet).VARIANTS
+        if self.variant not in variants:
+            raise SettingError(f"for {self.task}, variant must be one of {', '.join(variants)}")
+        if self.dataset and self.task != "tracking":
+            raise SettingError("only tracking trains on a dataset: add --task tracking")
+
+    def scenes(self) -> Callable[..., Scene]:
+        """:meth:`SceneGenerator.generate`, with this recipe's imagery, rig and lens."""
+        scenes = SceneGenerator(Textures(Path(self.imagery) if self.imagery else None))
+        return partial(scenes.generate, rig=None if self.rig == "any" else self.rig, lens=self.lens)
 
     def learning_rate_at(self, iteration: int) -> float:
         """A short rise, a plateau, and a straight fall to zero over the last 70%."""

@@ -1,50 +1,35 @@
-"""Trains a model on generated scenes, by truncated back-propagation through time."""
+"""The training loop, its checkpoints and its log."""
 
 from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterator
 from dataclasses import asdict
-from functools import lru_cache
 from pathlib import Path
-from statistics import fmean
 
 import torch
-from torch import Tensor
 from tqdm import tqdm
 
 from hmnet_ros.errors import ModelError, SettingError
 from hmnet_ros.files import refuse_existing, written_whole
 from hmnet_ros.inference.devices import choose_device
-from hmnet_ros.inference.tuning import compile_attention
-from hmnet_ros.models.hmnet import CYCLE, Images, State, batch_tokens
+from hmnet_ros.models.ceutrack import CEUTrack
 from hmnet_ros.models.weights import read_torch_file, save_weights
 from hmnet_ros.simulation.chance import Chance
-from hmnet_ros.simulation.generator import SceneGenerator
-from hmnet_ros.simulation.textures import Textures
-from hmnet_ros.training.clips import Clip, Stream
 from hmnet_ros.training.first_model import first_model
-from hmnet_ros.training.objectives import loss_terms, truth
 from hmnet_ros.training.optimiser import Optimiser
 from hmnet_ros.training.recipe import Recipe
+from hmnet_ros.training.segments import Segments
+from hmnet_ros.training.tracking.pairs import Pairs
 
 CHECKPOINT_VERSION = 1
-_WINDOW = (224, 112)
-_SEGMENT_STEPS = 2 * CYCLE
-_BATCHES_A_ROUND = 3
-"""Batches that take turns, so that consecutive optimiser steps see different scenes."""
-_SEGMENTS_A_ROUND = (2, 3, 3, 3, 3, 3, 6)
-_SCENES_IN_USE = 200
-_MORE_PEOPLE = 3
-"""Pedestrians are rarer than cars, and harder to learn, so training scenes have more of them."""
 
 
 class Trainer:
     """One run, kept in a folder. It goes on from the folder's checkpoint where there is one.
 
-    A run is a series of rounds, each of which starts fresh streams and follows them for some
-    segments. All data derive from the iteration number, so a resumed run equals an unbroken one.
+    A run is a series of rounds. A round's data derive from the number of its first iteration, so a
+    resumed run equals an unbroken one.
     """
 
     def __init__(self, recipe: Recipe, folder: Path, device: str = "auto") -> None:
@@ -55,15 +40,16 @@ class Trainer:
         self._device = choose_device(device)
         torch.manual_seed(recipe.seed)
         self.model = first_model(recipe).to(self._device).train()
-        if self._device.type == "cpu":
-            compile_attention(self.model)
+        self._data = (
+            Pairs(recipe, self.model, self._rank)
+            if isinstance(self.model, CEUTrack)
+            else Segments(recipe, self.model, self._rank)
+        )
         self._optimiser = Optimiser(self.model)
         if self._checkpoint.exists():
             self._resume()
         else:
             refuse_existing(self.weights_path)
-        self._scenes = SceneGenerator(Textures(Path(recipe.imagery) if recipe.imagery else None))
-        self._clip = lru_cache(2 * _SCENES_IN_USE)(self._film)
 
     def run(self) -> None:
         """Train to the end, and write the weights."""
@@ -79,16 +65,13 @@ class Trainer:
         """Train one round and save a checkpoint. Returns the mean of each term of the loss."""
         recipe, started = self.recipe, time.monotonic()
         shared = Chance(f"{recipe.seed} {self.iteration}")
-        chance = Chance(f"{recipe.seed} {self.iteration} {self._rank}")
-        segments = shared.choice(_SEGMENTS_A_ROUND)
-        torch.manual_seed(shared.child_seed() + self._rank)  # for dropout
-        batches = [
-            self._segments(self._streams(shared, chance), chance) for _ in range(_BATCHES_A_ROUND)
-        ]
-        history = []
-        for batch in (batches * segments)[: recipe.iterations - self.iteration]:
+        own = Chance(f"{recipe.seed} {self.iteration} {self._rank}")
+        losses, history = self._data.round(self.iteration, shared, own), []
+        while self.iteration < recipe.iterations:
             with torch.autocast(self._device.type, torch.bfloat16, recipe.precision == "bfloat16"):
-                terms = next(batch)
+                terms = next(losses, None)
+            if terms is None:
+                break
             torch.stack(list(terms.values())).sum().backward()
             self._optimiser.step(recipe.learning_rate_at(self.iteration))
             self.iteration += 1
@@ -102,60 +85,6 @@ class Trainer:
             with self._log.open("a") as log:
                 print(json.dumps(entry | means), file=log)
         return means
-
-    def _streams(self, shared: Chance, own: Chance) -> list[Stream]:
-        """A batch. All processes agree on its size, so that none waits for another."""
-        recipe = self.recipe
-        full_size = shared.happens(2 * recipe.full_size_share * self.iteration / recipe.iterations)
-        streams_so_far = self.iteration * recipe.batch / fmean(_SEGMENTS_A_ROUND)
-        lanes, oldest, in_use = recipe.batch, int(streams_so_far / recipe.replays), _SCENES_IN_USE
-        if full_size:  # each costs four windows
-            lanes, oldest, in_use = max(2, lanes // 2), oldest // 4, in_use // 3
-        numbers = own.sample(range(oldest, oldest + max(in_use, lanes)), lanes)
-        return [Stream(self._clip(number, full_size), self.model.spec, own) for number in numbers]
-
-    def _film(self, number: int, full_size: bool) -> Clip:
-        chance = Chance(f"{self.recipe.seed} {self._rank} {number} {full_size}")
-        scene = self._scenes.generate(
-            chance.child_seed(),
-            rig=None if self.recipe.rig == "any" else self.recipe.rig,
-            window=None if full_size else _WINDOW,
-            lens=self.recipe.lens,
-            people=_MORE_PEOPLE,
-        )
-        return Clip.of(scene, chance)
-
-    def _segments(self, streams: list[Stream], chance: Chance) -> Iterator[dict[str, Tensor]]:
-        """The loss of each further segment. State carries over between them; gradients do not."""
-        backbone, arch = self.model.backbone, self.model.spec.architecture
-        grid = arch.grid(*streams[0].sensor)
-        state = backbone.initial_state(len(streams), grid)
-        self._step(state, streams)  # so that a segment ends as z3's readout becomes visible
-        while True:
-            labelled = {chance.randint(9, 12), chance.randint(13, 16), _SEGMENT_STEPS}
-            if state.step > 1:
-                labelled.add(chance.randint(4, 8))
-            readouts, labels = [], []
-            for step in range(1, _SEGMENT_STEPS + 1):
-                self._step(state, streams)
-                if step in labelled:
-                    readouts.append(backbone.readouts(state))
-                    labels += [truth(stream, self.model.spec) for stream in streams]
-            batches = [torch.cat(level) for level in zip(*readouts, strict=True)]
-            yield loss_terms(self.model, batches, labels, self.recipe.class_balance)
-            state.detach()
-            state.table = backbone.event_write.table()
-
-    def _step(self, state: State, streams: list[Stream]) -> None:
-        steps = [stream.advance() for stream in streams]
-        frames = {lane: step.image for lane, step in enumerate(steps) if step.image is not None}
-        images = None
-        if frames:
-            pixels = torch.stack(list(frames.values())).to(self._device)
-            images = Images(pixels, torch.tensor(list(frames), device=self._device))
-        _, rows, columns, _ = state.z[0].shape
-        events = batch_tokens([step.tokens for step in steps], rows * columns, self._device)
-        self.model.backbone.step(state, events, images)
 
     def _save(self) -> None:
         checkpoint = {

@@ -97,6 +97,6 @@ def test_a_bad_message_is_reported_and_a_new_size_restarts_the_model():
     bench.play(0, 200)
     bench.live.receive(Message(EVENT_PACKET, b"junk"))
     counters = bench.play(200, 400, size=(96, 64))
-    assert (len(bench.errors), bench.live.perceiver.sensor) == (1, (96, 64))
+    assert (len(bench.errors), bench.live.engine.sensor) == (1, (96, 64))
     assert counters.faults() == {"resets": 1, "bad_messages": 1}
     assert len(bench.results) == 2 * (39 - 21)

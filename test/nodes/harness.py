@@ -26,8 +26,8 @@ def collect(listener, message_type, topic, qos=100):
     return received
 
 
-def call(listener, service_type, name, **fields):
-    client = listener.node.create_client(service_type, f"/hmnet_detection/{name}")
+def call(listener, service_type, name, task="detection", **fields):
+    client = listener.node.create_client(service_type, f"/hmnet_{task}/{name}")
     listener.wait(client.service_is_ready, 120)
     future = client.call_async(service_type.Request(**fields))
     listener.wait(future.done, 120)

@@ -13,7 +13,7 @@ import pytest
 pytest.importorskip("launch_testing", reason="launch_testing comes only with a ROS installation")
 
 from hmnet_ros.nodes.trial import Listener
-from hmnet_ros.tasks import TASKS
+from hmnet_ros.tasks import HMNET_TASKS, TASKS
 
 pytestmark = pytest.mark.usefixtures("ros")
 
@@ -53,7 +53,7 @@ def test_perception_runs_every_task_under_a_namespace_and_arguments_beat_the_fil
     models = [f"{name}_model:={task.bundled_model}" for name, task in TASKS.items()]
     arguments = ["namespace:=front", f"bag:={drive}", f"params_file:={tmp_path}/mine.yaml", *models]
     with ExitStack() as stack:
-        listeners = [stack.enter_context(closing(Listener(task, "/front"))) for task in TASKS]
+        listeners = [stack.enter_context(closing(Listener(task, "/front"))) for task in HMNET_TASKS]
         launch = stack.enter_context(
             subprocess.Popen(["ros2", "launch", "hmnet_ros", "perception.launch.py", *arguments])
         )

@@ -1,0 +1,33 @@
+# The defaults. Copy this file, keep what you change, and pass it as params_file.
+/**/hmnet_tracking:
+  ros__parameters:
+    # A name from the zoo, or a checkpoint's path. auto is the task's default.
+    model: "auto"
+    # auto, cpu, cuda or cuda:N.
+    device: "auto"
+    # Use the faster CPU operators. false runs plain torch.
+    tuned: true
+    # For the tuned path. 0 is one for each core.
+    threads: 0
+    # The least score of a box or a target. 0 is the model's own.
+    score_threshold: 0.0
+    # Results a second of event time. 0 is 20 for maps, and else all.
+    publish_rate: 0.0
+    # When behind: drop stays current, and queue keeps everything.
+    overload: "drop"
+    # The floor of publish_rate under overload.
+    min_publish_rate: 20.0
+    # Past this, the oldest waiting messages are dropped.
+    max_queue_mb: 512
+    # Of the overlay, while it has a subscriber.
+    debug_rate: 20.0
+    # The sensor to prepare for. Another size costs about a second at its first packet.
+    expected_width: 346
+    # See expected_width.
+    expected_height: 260
+    # Configure and activate without a lifecycle manager.
+    autostart: true
+    # The box to follow, as x1,y1,x2,y2 in pixels.
+    target: ""
+    # The id of the detection to follow. 0 is none.
+    target_id: 0

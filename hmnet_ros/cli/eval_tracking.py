@@ -1,0 +1,77 @@
+"""The part of ``hmnet eval`` that scores trackers."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from hmnet_ros.cli import arguments as shared
+from hmnet_ros.errors import SettingError
+from hmnet_ros.models.zoo import load_tracker
+from hmnet_ros.render.plots import plot_curves
+from hmnet_ros.settings import Settings, setting
+from hmnet_ros.simulation.drive import Drive
+from hmnet_ros.training.tracking import benchmark, scores
+from hmnet_ros.training.tracking.datasets import read_dataset, read_numbers
+from hmnet_ros.training.tracking.videos import generated_videos
+
+OUTPUT = "hmnet_eval"
+Runs = dict[str, dict[str, scores.Curves]]
+
+
+@dataclass(frozen=True)
+class TrackerEvaluation(Settings):
+    dataset: str = setting("", "A split of COESOT, VisEvent or FE108, instead of generated drives.")
+    results: str = setting("", "With a dataset: score the box files in this folder, not a model.")
+    baselines: str = setting("", "With a dataset: a table of each video's baselines, for BOC.")
+    csrt: bool = setting(False, "Score OpenCV's CSRT beside the tracker.")
+
+
+def evaluate_tracker(
+    arguments: Namespace, job: TrackerEvaluation, model: str, device: str, drives: Iterable[Drive]
+) -> dict[str, dict[str, float]]:
+    """Writes the plots, and for a dataset the boxes. Returns each run's figures."""
+    if (job.results or job.baselines) and not job.dataset:
+        raise SettingError("--results and --baselines need --dataset")
+    plots, boxes = shared.output_files(arguments, OUTPUT, "curves.png", "results")
+    baselines = Path(job.baselines) if job.baselines else None
+    rivals: dict[str, benchmark.Maker] = {"CSRT": benchmark.Csrt} if job.csrt else {}
+    ours = benchmark.ours(model, device)
+    runs: Runs = defaultdict(dict)
+    if job.dataset:
+        released = not job.results and load_tracker(model).spec.architecture.released
+        videos = read_dataset(Path(job.dataset), released)
+        if baselines:
+            scores.difficulties(baselines, [video.name for video in videos])  # before the long part
+        for video in tqdm(videos, disable=None, leave=False):
+            path = Path(job.results or boxes, f"{video.name}.txt")
+            if not job.results:
+                boxes.mkdir(parents=True, exist_ok=True)
+                found = np.nan_to_num(benchmark.run_video(ours, video))
+                np.savetxt(path, found, "%d", "\t")  # truncated, as the authors' files are
+            name = Path(job.results or model).name
+            runs[name][video.name] = scores.video_curves(video, read_numbers(path, 4))
+            for name, make in rivals.items():
+                runs[name][video.name] = scores.video_curves(
+                    video, benchmark.run_video(make, video)
+                )
+    else:
+        trackers = {"": (ours, True), ", no events": (ours, False)}
+        trackers |= {f", {name}": (make, False) for name, make in rivals.items()}
+        for light, video in (each for drive in drives for each in generated_videos(drive)):
+            for name, (make, events) in trackers.items():
+                found = benchmark.run_video(make, video, events)
+                runs[light + name][video.name] = scores.video_curves(video, found)
+    if not runs:
+        raise SettingError("these drives show nothing to track: raise --count")
+    plots.parent.mkdir(parents=True, exist_ok=True)
+    means = {name: scores.mean_curves(list(videos.values())) for name, videos in runs.items()}
+    plot_curves(plots, scores.THRESHOLDS, means)
+    print(f"Wrote {plots}")
+    return {name: scores.report(videos, baselines) for name, videos in runs.items()}

@@ -1,0 +1,126 @@
+"""Runs a :class:`Tracker` on a stream. The tracking node and ``hmnet run --box`` drive this."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmnet_ros.boxes import check_box
+from hmnet_ros.events import Events, Frame
+from hmnet_ros.events.counters import Counters
+from hmnet_ros.inference.pacing import Pacer
+from hmnet_ros.inference.pairing import Pair, Pairing
+from hmnet_ros.inference.tracker import Track, Tracker
+
+_FRAMES_KEPT = 16
+
+
+class _Aim(NamedTuple):
+    box: ArrayLike
+    t_ns: int | None
+
+
+class Follower:
+    """Takes a stream as :class:`Perceiver` does, and gives a :class:`Track` for each frame.
+
+    A jump in time loses the target. If the very frame on which it was chosen comes again, as in a
+    bag loop, it is started anew.
+    """
+
+    warming_up = False
+
+    def __init__(self, tracker: Tracker, counters: Counters | None = None) -> None:
+        self._tracker, self.counters = tracker, counters or Counters()
+        self.spec, self.sensor, self.device = tracker.spec, tracker.sensor, tracker.device
+        self.score_threshold = tracker.score_threshold
+        self.output_rate: float | None = None
+        self._aim: _Aim | None = None
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the stream and its target."""
+        self._pairing, self._pacer = Pairing(self.counters), Pacer()
+        self._recent: deque[Pair] = deque(maxlen=_FRAMES_KEPT)
+        self._chosen: tuple[Frame, ArrayLike] | None = None
+        self._following = False
+        self.latest = Track(0, np.zeros(4), 0.0, "waiting", 0)
+
+    def aim(self, box: ArrayLike, t_ns: int | None = None) -> None:
+        """Choose the target, by its box at this time, or in the latest frame.
+
+        Raises:
+            SettingError: If the box is empty or off the sensor. An earlier target then stays.
+        """
+        self._aim = _Aim(check_box(box, self.sensor), t_ns)
+
+    def feed(self, item: Events | Frame) -> list[Track]:
+        """Take the next item of the stream, and return a result for each frame that it closed."""
+        self.submit(item)
+        return [track for track in self.steps() if track is not None]
+
+    def flush(self) -> list[Track]:
+        """The results of the frames that still wait for events, as at the end of a recording."""
+        pairs = iter(partial(self._pairing.pop, at_end=True), None)
+        return [track for track in map(self._step, pairs) if track is not None]
+
+    def submit(self, item: Events | Frame) -> None:
+        copy = Frame(item.t_ns, item.pixels.copy()) if isinstance(item, Frame) else item.copy()
+        self._pairing.add(copy)
+
+    def steps(self) -> Iterator[Track | None]:
+        return map(self._step, iter(self._pairing.pop, None))
+
+    def widen_windows(self, wide: bool) -> None:
+        """The frames set the windows, so this remedy for overload does nothing."""
+
+    def discard(self) -> None:
+        """Pass over the frames that wait."""
+        for pair in iter(self._pairing.pop, None):
+            self._note(pair)
+            self.counters.skipped_outputs += 1
+
+    def _note(self, pair: Pair) -> None:
+        if pair.after_jump:
+            self._recent.clear()
+            self._following, self._pacer = False, Pacer()
+            if self._aim and self._aim.t_ns is not None:
+                self._aim = None
+        replayed = not (self._following or self._aim) and self._chosen
+        if replayed and np.array_equal(replayed[0].pixels, pair.frame.pixels):
+            self.aim(replayed[1], pair.frame.t_ns)
+        self._recent.append(pair)
+
+    def _step(self, pair: Pair) -> Track | None:
+        self._note(pair)
+        self.counters.steps += 1
+        t_ns = pair.frame.t_ns
+        if not self._pacer.is_due(t_ns, self.output_rate, pair.span_ns):
+            return None
+        if self._aim and (self._aim.t_ns or t_ns) <= t_ns:
+            self.latest, self._aim = self._start(self._aim), None
+        elif self._following:
+            self.latest = self._tracker.update(pair.frame, pair.events)
+        elif self._chosen:
+            self.latest = replace(self.latest, t_ns=t_ns, score=0.0, state="lost")
+        else:
+            self.latest = replace(self.latest, t_ns=t_ns)
+        self.counters.frames_used += self._following
+        self.counters.outputs += 1
+        return self.latest
+
+    def _start(self, aim: _Aim) -> Track:
+        """Start on the frame that the box belongs to, and catch up with the newest."""
+        recent = list(self._recent)
+        t_ns = recent[-2:][0].frame.t_ns if aim.t_ns is None else aim.t_ns
+        first, *later = recent[int(np.argmin([abs(p.frame.t_ns - t_ns) for p in recent])) :]
+        track = self._tracker.start(first.frame, first.events, aim.box)
+        self._chosen, self._following = (first.frame, aim.box), True
+        for pair in later:
+            track = self._tracker.update(pair.frame, pair.events)
+        return track

@@ -1,0 +1,148 @@
+"""Follows one chosen target from frame to frame."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from hmnet_ros.boxes import check_box
+from hmnet_ros.errors import SettingError
+from hmnet_ros.events import SECOND, Events, Frame
+from hmnet_ros.events.data import check_sensor
+from hmnet_ros.inference.devices import choose_device
+from hmnet_ros.inference.onnx_operator import OnnxOperator
+from hmnet_ros.models.ceutrack.architecture import SEARCH, TEMPLATE
+from hmnet_ros.models.ceutrack.crops import Box, Crop, clip_box
+from hmnet_ros.models.zoo import load_tracker
+
+State = Literal["waiting", "tracking", "lost"]
+
+_PATIENCE_NS = SECOND
+"""A target that stays lost for longer is given up: what shows there later is something else."""
+_RECOVERY = 1.5
+"""A lost target is found again at this many times the score at which it was lost."""
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """The target in one frame."""
+
+    t_ns: int
+    box: Box
+    """x1, y1, x2, y2 in the sensor's pixels. While lost, where it was last seen."""
+    score: float
+    state: State
+    """``waiting`` comes only from a stream that has no target yet."""
+    target: int
+    """Counts the targets that were started, from 1."""
+
+    @property
+    def lost(self) -> bool:
+        return self.state == "lost"
+
+
+class Tracker:
+    """Runs one CEUTrack on one camera. Each frame comes with the events since the frame before.
+
+    Args:
+        model: ``track-nano``, or the path of our weights or of the authors' checkpoint.
+        width: Of the sensor, in pixels. Frames of another size are resized to it.
+        height: Likewise.
+        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        tuned: Swap in faster operators on a CPU. False runs the plain torch modules.
+        score_threshold: Below it, the target is lost. By default, the model's own. With 0 it never
+            is, as in the authors' code.
+        threads: For the tuned path. By default, as many as torch uses.
+
+    Raises:
+        ModelError: If the model cannot be had.
+        SettingError: If an argument is out of range.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        width: int,
+        height: int,
+        *,
+        device: str = "auto",
+        tuned: bool = True,
+        score_threshold: float | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self.sensor = int(width), int(height)
+        check_sensor(*self.sensor)
+        if score_threshold is not None and not 0 <= score_threshold <= 1:
+            raise SettingError(f"score_threshold must be from 0 to 1, not {score_threshold}")
+        self.device = choose_device(device)
+        self._model = load_tracker(model).requires_grad_(False).to(self.device)
+        self.spec = spec = self._model.spec
+        self.score_threshold = spec.score_threshold if score_threshold is None else score_threshold
+        self._search: torch.nn.Module = self._model
+        self._targets = 0
+        if tuned and self.device.type == "cpu":
+            wide = spec.architecture.width > 128  # a narrow one ends before a second thread wakes
+            threads = (threads or torch.get_num_threads()) if wide else 1
+            self._search = OnnxOperator(self._model, threads)
+            self._rehearse()
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the target."""
+        self._seen: Track | None = None
+        self._lost = False
+
+    def start(self, frame: Frame, events: Events, box: ArrayLike) -> Track:
+        """Take what lies in this box (x1, y1, x2, y2) as the target, instead of any other.
+
+        Raises:
+            SettingError: If the box is empty or off the sensor. An earlier target then stays.
+        """
+        corners = np.array(check_box(box, self.sensor))
+        crop = Crop(self.spec.architecture, corners, TEMPLATE, self.sensor)
+        self._template = self._model.template(*self._inputs(crop, frame, events))
+        self._targets += 1
+        return self._see(Track(frame.t_ns, corners, 1.0, "tracking", self._targets))
+
+    def update(self, frame: Frame, events: Events) -> Track:
+        """Look for the target near where it was last seen."""
+        seen = self._seen
+        if seen is None:
+            raise SettingError("the tracker has no target: call start() first")
+        score = 0.0
+        if not self._lost or 0 <= frame.t_ns - seen.t_ns <= _PATIENCE_NS:
+            crop = Crop(self.spec.architecture, seen.box, SEARCH, self.sensor)
+            maps = self._search(self._template, *self._inputs(crop, frame, events))[0].cpu().numpy()
+            if np.isfinite(maps).all():
+                box, score = crop.locate(maps)
+                if score >= self.score_threshold * (_RECOVERY if self._lost else 1):
+                    box = clip_box(box, self.sensor)
+                    return self._see(Track(frame.t_ns, box, score, "tracking", seen.target))
+        self._lost = True
+        return Track(frame.t_ns, seen.box.copy(), score, "lost", seen.target)
+
+    def _see(self, track: Track) -> Track:
+        self._seen, self._lost = replace(track, box=track.box.copy()), False
+        return track
+
+    def _inputs(self, crop: Crop, frame: Frame, events: Events) -> list[Tensor]:
+        pixels: NDArray[Any] = frame.pixels
+        if pixels.shape[1::-1] != self.sensor:
+            pixels = cv2.resize(pixels, self.sensor)
+        arrays = crop.normalised(crop.patch(pixels)), crop.voxels(events)
+        return [torch.from_numpy(array)[None].to(self.device) for array in arrays]
+
+    def _rehearse(self) -> None:
+        """Run everything once, so that nothing is left to compile when the stream starts."""
+        frame = Frame(0, np.zeros(self.sensor[::-1], np.uint8))
+        events = Events(np.arange(2), *np.zeros((3, 2), int))
+        self.start(frame, events, (0, 0, 1, 1))
+        self.update(frame, events)
+        self._targets = 0

@@ -1,0 +1,109 @@
+"""COESOT, VisEvent and FE108, as they are downloaded."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from hmnet_ros.errors import RecordingError
+from hmnet_ros.events import Events, Frame
+from hmnet_ros.recordings.aedat4 import Aedat4
+from hmnet_ros.training.tracking.videos import Video
+
+_LABELS = ("groundtruth.txt", "groundtruth_rect.txt")
+
+
+def read_lines(path: Path) -> list[list[str]]:
+    """The words of each line that has any."""
+    try:
+        lines = path.read_text("utf-8-sig").splitlines()
+    except UnicodeError as error:
+        raise RecordingError(f"{path} is not UTF-8 text") from error
+    return [words for line in lines if (words := re.findall(r'[^\s,;"]+', line))]
+
+
+def read_numbers(path: Path, columns: int) -> NDArray[np.float64]:
+    try:
+        return np.array([np.array(words, float).reshape(columns) for words in read_lines(path)])
+    except ValueError as error:
+        raise RecordingError(f"each line of {path} must hold {columns} numbers") from error
+
+
+def read_dataset(folder: Path, released: bool = False) -> list[Video]:
+    """The videos in a split's folder, or the one that this folder is.
+
+    A frame gets the events since the frame before. With ``released`` it gets those that the
+    authors' converter gives it: of its exposure in COESOT, and else of its start to its end.
+    """
+    found = {path.parent: path for name in _LABELS for path in folder.glob(f"**/{name}")}
+    if not found:
+        raise RecordingError(f"{folder} holds no video with a {' or a '.join(_LABELS)}")
+    videos = [_video(found[each], released) for each in sorted(found)]
+    if len({video.name for video in videos}) < len(videos):
+        raise RecordingError(f"two videos under {folder} have one name: give one split's folder")
+    return videos
+
+
+def _video(labels: Path, released: bool) -> Video:
+    folder, boxes = labels.parent, read_numbers(labels, 4)
+    if not len(boxes):
+        raise RecordingError(f"{labels} is empty")
+    present = np.ones(len(boxes), bool)
+    # COESOT marks the present, and VisEvent's toolkit, beside the videos, the absent.
+    for path, mark in (
+        (folder / "absent.txt", 1),
+        (folder.parent / f"absent/{folder.name}.txt", 0),
+    ):
+        if path.exists():
+            present = read_numbers(path, 1).ravel() == mark
+            if len(present) < len(boxes):
+                raise RecordingError(f"{path} has {len(present)} lines for {len(boxes)} boxes")
+    frames = partial(_frames, folder, len(boxes), released)
+    return Video(folder.name, boxes, present[: len(boxes)], frames)
+
+
+def _frames(folder: Path, count: int, released: bool) -> Iterator[tuple[Frame, Events]]:
+    coesot = folder / f"{folder.name}_aps"
+    images = sorted(
+        (path for each in (coesot, folder / "vis_imgs", folder / "img") for path in _images(each)),
+        key=lambda path: (len(path.name), path.name),
+    )
+    files = list(folder.glob("*.aedat4"))
+    if len(files) != 1 or len(images) < count:
+        raise RecordingError(
+            f"{folder} has {len(files)} .aedat4 files and {len(images)} images, "
+            f"but needs one, and {count} in {coesot.name}, vis_imgs or img"
+        )
+    window = ("exposure" if coesot.is_dir() else "readout") if released else "interval"
+    first, given = _first_frame(folder), 0
+    spans = islice(Aedat4(files[0], frames=True).frame_events(window), first, first + count)
+    for path, (t_ns, events) in zip(images, spans, strict=False):
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+        if pixels is None:
+            raise RecordingError(f"{path} is damaged")
+        given += 1
+        yield Frame(t_ns, np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)), events
+    if given < count:
+        raise RecordingError(f"{files[0]} has frames for only {given} of the {count} labels")
+
+
+def _images(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("[!.]*") if path.suffix in (".png", ".bmp", ".jpg")]
+
+
+def _first_frame(folder: Path) -> int:
+    """FE108's videos start within their recordings, where its pair.txt says."""
+    if not (folder / "groundtruth_rect.txt").exists():
+        return 0
+    for table in (each / "pair.txt" for each in folder.absolute().parents[:2]):
+        for words in read_lines(table) if table.exists() else ():
+            if words[0] == folder.name and words[-1].isdecimal():
+                return int(words[-1])
+    raise RecordingError(f"no pair.txt in the two folders above {folder} gives its first frame")

@@ -1,0 +1,176 @@
+"""What a tracker trains on: a template, a search crop, and where the one lies in the other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hmnet_ros.errors import RecordingError
+from hmnet_ros.models.ceutrack import CEUTrack
+from hmnet_ros.models.ceutrack.architecture import SEARCH, TEMPLATE
+from hmnet_ros.models.ceutrack.crops import Box, Crop
+from hmnet_ros.simulation.chance import Chance
+from hmnet_ros.training.recipe import Recipe
+from hmnet_ros.training.tracking.datasets import read_dataset
+from hmnet_ros.training.tracking.loss import tracking_loss
+from hmnet_ros.training.tracking.reels import SCENE_S, Still, scene_reel, video_reel
+from hmnet_ros.training.tracking.videos import LEAST_PRESENT
+
+_BATCHES_A_ROUND = 25
+_REELS_IN_USE = 150
+_PAIRS_A_USE = 40
+_SIDES = (6, 200)
+"""Of a target."""
+_MOST_SLENDER = 6
+_WEIGHTS = (5, 2, 1)
+"""Of generated cars, pedestrians and other things, which are the most numerous."""
+_SHARE_GONE = 0.15
+"""Of the pairs: the search crop shows some other place, so that the score learns to fall."""
+
+
+class _Look(NamedTuple):
+    """How both crops of a pair are made worse."""
+
+    light: float
+    grain: float
+    smear: tuple[float, float]
+    """In target sizes."""
+    event_share: float
+    mirrored: bool
+    negative: bool
+
+    @staticmethod
+    def draw(chance: Chance) -> _Look:
+        dark, smear = chance.happens(0.25), chance.happens(0.2) * chance.uniform(0, 0.6)
+        return _Look(
+            chance.spread(0.01, 0.2) if dark else 1.0,
+            chance.spread(0.5, 5) * dark,
+            (smear, chance.gauss(0, 0.3) * smear),
+            1.0 if dark else chance.choice([1.0, 1.0, 1.0, chance.spread(0.1, 1), 0.0]),
+            chance.happens(0.5),
+            chance.happens(0.15),
+        )
+
+
+class Pairs:
+    """Draws from a dataset's videos, or else from generated scenes."""
+
+    def __init__(self, recipe: Recipe, model: CEUTrack, rank: int) -> None:
+        self._recipe, self._model, self._rank = recipe, model, rank
+        self._arch = model.spec.architecture
+        if recipe.dataset:
+            self._videos = read_dataset(Path(recipe.dataset), self._arch.released)
+        else:
+            self._scenes = recipe.scenes()
+        self._reel = lru_cache(2 * _REELS_IN_USE)(self._make_reel)
+
+    def round(self, iteration: int, shared: Chance, own: Chance) -> Iterator[dict[str, Tensor]]:
+        recipe, model = self._recipe, self._model
+        oldest = int(iteration * recipe.batch / _PAIRS_A_USE / recipe.replays)
+        numbers = range(oldest, oldest + min(_REELS_IN_USE, recipe.batch * 4))
+        reels = [reel for reel in map(self._reel, numbers) if reel[1]]
+        if not reels:
+            raise RecordingError(f"no target has sides from {_SIDES[0]} to {_SIDES[1]} pixels")
+        for _ in range(_BATCHES_A_ROUND):
+            columns = zip(*(self._pair(reels, own) for _ in range(recipe.batch)), strict=True)
+            device = model.search_positions.device
+            batch = [torch.from_numpy(np.stack(column)).to(device) for column in columns]
+            maps = model(model.template(*batch[:2]), *batch[2:4])
+            yield tracking_loss(maps, *batch[4:])
+
+    def _make_reel(self, number: int) -> tuple[list[Still], list[tuple[int, int]]]:
+        """The stills, and each still and object that can serve as a template."""
+        recipe, chance = self._recipe, Chance(f"{self._recipe.seed} {self._rank} {number}")
+        if recipe.dataset:
+            stills, weights = video_reel(chance.choice(self._videos), chance), [1]
+        else:
+            scene = self._scenes(chance.child_seed(), duration_s=SCENE_S, box_all=True)
+            stills, weights = scene_reel(scene, chance), [_WEIGHTS[i] for i in scene.class_ids]
+        templates = []
+        for i, still in enumerate(stills):
+            sides = still.boxes[:, 2:] - still.boxes[:, :2]
+            fits = ((sides >= _SIDES[0]) & (sides <= _SIDES[1])).all(1) & (still.visible > 0.7)
+            fits &= sides.max(1) <= _MOST_SLENDER * sides.min(1)
+            templates += [(i, t) for t in np.flatnonzero(fits).tolist() for _ in range(weights[t])]
+        return stills, templates
+
+    def _pair(self, reels: list[Any], chance: Chance) -> tuple[NDArray[Any], ...]:
+        stills, templates = chance.choice(reels)
+        index, target = chance.choice(templates)
+        first, look = stills[index], _Look.draw(chance)
+        later = chance.choice([still for still in stills if still is not first] or stills)
+        box, visible = later.boxes[target], later.visible[target]
+        if LEAST_PRESENT <= visible < 0.4 or (visible > 0 and min(box[2:] - box[:2]) < 4):
+            later, box, visible = first, first.boxes[target], 1.0  # neither there nor gone
+        around = box if visible >= LEAST_PRESENT else first.boxes[target]
+        if chance.happens(_SHARE_GONE):
+            others, places = chance.choice(reels)
+            if others is not stills:  # half the time, on another object
+                index, other = chance.choice(places)
+                later, visible = others[index], 0.0
+                around = later.boxes[other] if chance.happens(0.5) else around
+
+        template, search = (
+            Crop(
+                self._arch, _jittered(place, *spread, chance), crop, still.frame.pixels.shape[1::-1]
+            )
+            for place, spread, crop, still in (
+                (first.boxes[target], (0.04, 0.03), TEMPLATE, first),
+                (around, (0.2, chance.choice([0.3, 0.6, 1.2])), SEARCH, later),
+            )
+        )
+        centre = 0.5 + ((box[:2] + box[2:]) / 2 - search.centre) / search.side
+        truth = np.concatenate([centre, (box[2:] - box[:2]) / search.side], dtype=np.float32)
+        truth[0] = 1 - truth[0] if look.mirrored else truth[0]
+        present = np.array(visible >= LEAST_PRESENT and max(abs(centre - 0.5)) < 0.43)
+        # A stream's first frame may have no events.
+        first_look = look._replace(event_share=0.0) if chance.happens(0.1) else look
+        return (
+            *self._inputs(template, TEMPLATE, first, first_look, chance),
+            *self._inputs(search, SEARCH, later, look, chance),
+            truth,
+            present,
+        )
+
+    def _inputs(
+        self, crop: Crop, factor: int, still: Still, look: _Look, chance: Chance
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        patch: NDArray[Any] = crop.patch(still.frame.pixels).astype(np.float32)
+        if look.smear[0]:
+            patch = np.atleast_3d(cv2.filter2D(patch, -1, _streak(look.smear, len(patch) / factor)))
+        if look.negative:
+            patch = patch.max() - patch
+        if look.grain:
+            noise = np.random.default_rng(chance.child_seed()).standard_normal(patch.shape, "f")
+            patch = patch * look.light + 4 + noise * look.grain * min(len(patch) / crop.side, 0.8)
+        stride = round(1 / look.event_share) if look.event_share else 0
+        voxels = crop.voxels(still.events[::stride] if stride else still.events[:0])
+        pixels = crop.normalised(patch.clip(0, 255).astype(np.uint8))
+        if look.negative:
+            voxels[3:] *= -1
+        if look.mirrored:
+            voxels[0] = (1 - voxels[0]) * (voxels[2] > 0)
+            return pixels[..., ::-1], voxels if self._arch.released else voxels[..., ::-1]
+        return pixels, voxels
+
+
+def _jittered(box: Box, resize: float, shift: float, chance: Chance) -> Box:
+    size = (box[2:] - box[:2]) * np.exp([chance.gauss(0, resize) for _ in range(2)])
+    centre = (box[:2] + box[2:]) / 2 + [chance.around(shift * size.prod() ** 0.5) for _ in range(2)]
+    return np.concatenate([centre - size / 2, centre + size / 2])
+
+
+def _streak(smear: tuple[float, float], target_px: float) -> NDArray[Any]:
+    """A kernel that blurs along a line."""
+    x, y = (round(length * target_px / 2) for length in smear)
+    kernel = np.zeros((2 * abs(y) + 1, 2 * x + 1), np.float32)
+    cv2.line(kernel, (0, abs(y) - y), (2 * x, abs(y) + y), (1.0,))
+    return kernel / kernel.sum()

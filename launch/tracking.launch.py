@@ -1,0 +1,7 @@
+"""Runs the tracking node, and with ``bag:=`` a player that feeds it."""
+
+from hmnet_ros.nodes.launching import describe_launch
+
+
+def generate_launch_description():
+    return describe_launch("tracking")

@@ -1,0 +1,60 @@
+"""Writes small AEDAT4 files, as the reading library cannot."""
+
+import struct
+
+import flatbuffers
+import numpy as np
+
+EVENT = np.dtype([("t", "<i8"), ("x", "<i2"), ("y", "<i2"), ("on", "<i4")])
+
+
+def finished(builder, identifier):
+    builder.FinishSizePrefixed(builder.EndObject(), identifier)
+    return bytes(builder.Output())
+
+
+def header(width, height):
+    streams = "".join(
+        f'<node name="{i}"><attr key="typeIdentifier">{kind}</attr><node name="info">'
+        f'<attr key="sizeX">{width}</attr><attr key="sizeY">{height}</attr></node></node>'
+        for i, kind in enumerate(["EVTS", "FRME"])
+    )
+    builder = flatbuffers.Builder()
+    text = builder.CreateString(f'<dv><node name="outInfo">{streams}</node></dv>')
+    builder.StartObject(3)
+    builder.PrependUOffsetTRelativeSlot(2, text, 0)
+    return b"#!AER-DAT4.0\r\n" + finished(builder, b"IOHE")
+
+
+def event_packet(events):
+    builder = flatbuffers.Builder()
+    records = np.rec.fromarrays([events.t_ns // 1000, events.x, events.y, events.p], EVENT)
+    builder.StartVector(EVENT.itemsize, len(events), 8)
+    builder.head -= records.nbytes
+    builder.Bytes[builder.head : builder.head + records.nbytes] = records.tobytes()
+    vector = builder.EndVector()
+    builder.StartObject(1)
+    builder.PrependUOffsetTRelativeSlot(0, vector, 0)
+    return finished(builder, b"EVTS")
+
+
+def frame_packet(frame):
+    """It is read out from 8 ms before its stamp to 8 ms after, and exposed for half of that."""
+    builder = flatbuffers.Builder()
+    pixels = builder.CreateByteVector(frame.pixels.tobytes())
+    builder.StartObject(11)
+    for slot, offset_us in enumerate([0, -8000, 8000, -4000, 4000]):
+        builder.PrependInt64Slot(slot, frame.t_ns // 1000 + offset_us, 0)
+    for slot, side in zip((7, 6), frame.pixels.shape, strict=True):
+        builder.PrependInt16Slot(slot, side, 0)
+    builder.PrependUOffsetTRelativeSlot(10, pixels, 0)
+    return finished(builder, b"FRME")
+
+
+def write_aedat4(path, pairs):
+    """From grey frames, each with the events before it."""
+    with path.open("wb") as file:
+        file.write(header(*pairs[0][0].pixels.shape[::-1]))
+        for frame, events in pairs:
+            for stream, packet in enumerate([event_packet(events), frame_packet(frame)]):
+                file.write(struct.pack("<ii", stream, len(packet)) + packet)
