@@ -2,7 +2,7 @@
 <package format="3">
   <name>hmnet_ros</name>
   <version>0.1.0</version>
-  <description>Object detection from event cameras at 200 Hz, with HMNet.</description>
+  <description>Detection, segmentation, depth and tracking from event cameras.</description>
   <maintainer email="maintainers@users.noreply.hmnetros.example">The hmnet_ros maintainers</maintainer>
   <license>Apache-2.0</license>
 

@@ -31,6 +31,7 @@ class Pairing:
         self._packets: deque[Events] = deque()
         self._held = 0
         self._frames: deque[tuple[Frame, int, bool]] = deque()
+        self._paired: deque[Pair] = deque()
         self._last: Frame | None = None
         self._suspect: Frame | None = None
 
@@ -39,7 +40,7 @@ class Pairing:
             self._add_frame(item)
         elif len(item):
             if self._packets and item.t_ns[0] < int(self._packets[-1].t_ns[-1]) - 5 * LATE_NS:
-                self._packets, self._held = deque(), 0  # or a loop would bring its events twice
+                self._end_pass(int(item.t_ns[-1]))
             self._packets.append(item)
             self._held += len(item)
             while len(self._packets) > 1 and (
@@ -49,13 +50,24 @@ class Pairing:
 
     def pop(self, at_end: bool = False) -> Pair | None:
         """The next frame whose events are in, or None."""
+        if self._paired:
+            return self._paired.popleft()
         if not self._frames:
             return None
-        frame, span_ns, after_jump = self._frames[0]
+        frame = self._frames[0][0]
         closed = self._packets and self._packets[-1].t_ns[-1] >= frame.t_ns
         if not (at_end or closed or abs(self._frames[-1][0].t_ns - frame.t_ns) > _MOST_WAIT_NS):
             return None
-        self._frames.popleft()
+        return self._pair()
+
+    def _end_pass(self, now_ns: int) -> None:
+        """The events' time has stepped back. Those that are held must not serve twice."""
+        while self._frames and self._frames[0][0].t_ns > now_ns + _MOST_WAIT_NS:
+            self._paired.append(self._pair())
+        self._packets, self._held = deque(), 0
+
+    def _pair(self) -> Pair:
+        frame, span_ns, after_jump = self._frames.popleft()
         start_ns = frame.t_ns - span_ns
         while len(self._packets) > 1 and self._packets[0].t_ns[-1] < start_ns - LATE_NS:
             self._held -= len(self._packets.popleft())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -14,7 +15,7 @@ from torch import Tensor
 
 from hmnet_ros.boxes import check_box
 from hmnet_ros.errors import SettingError
-from hmnet_ros.events import SECOND, Events, Frame
+from hmnet_ros.events import MS, SECOND, Events, Frame
 from hmnet_ros.events.data import check_sensor
 from hmnet_ros.inference.devices import choose_device
 from hmnet_ros.inference.onnx_operator import OnnxOperator
@@ -26,6 +27,7 @@ State = Literal["waiting", "tracking", "lost"]
 
 _PATIENCE_NS = SECOND
 """A target that stays lost for longer is given up: what shows there later is something else."""
+_SIZE_MEMORY_NS = 60 * MS
 _RECOVERY = 1.5
 """A lost target is found again at this many times the score at which it was lost."""
 
@@ -123,10 +125,18 @@ class Tracker:
             if np.isfinite(maps).all():
                 box, score = crop.locate(maps)
                 if score >= self.score_threshold * (_RECOVERY if self._lost else 1):
-                    box = clip_box(box, self.sensor)
+                    box = clip_box(self._steadied(box, seen, frame.t_ns), self.sensor)
                     return self._see(Track(frame.t_ns, box, score, "tracking", seen.target))
         self._lost = True
         return Track(frame.t_ns, seen.box.copy(), score, "lost", seen.target)
+
+    def _steadied(self, box: Box, seen: Track, t_ns: int) -> Box:
+        """Sizes change slowly, so the new one is blended in. The release does not do that."""
+        if self.spec.architecture.released:
+            return box
+        kept = math.exp(-max(t_ns - seen.t_ns, 10 * MS) / _SIZE_MEMORY_NS)
+        surplus = kept * ((box[2:] - box[:2]) - (seen.box[2:] - seen.box[:2])) / 2
+        return box + np.concatenate([surplus, -surplus])
 
     def _see(self, track: Track) -> Track:
         self._seen, self._lost = replace(track, box=track.box.copy()), False

@@ -15,7 +15,7 @@ from hmnet_ros.simulation.scene import CLASSES, SURFACES
 from hmnet_ros.training.recipe import Recipe
 
 _CLASSES = {"detection": CLASSES, "segmentation": SURFACES, "depth": ()}
-_SCORE_THRESHOLD = 0.5
+_SCORE_THRESHOLD = 0.4
 _NMS_IOU = 0.4
 """Below the paper's 0.65, as a briefly trained model scatters its boxes more."""
 
@@ -60,7 +60,10 @@ def first_model(recipe: Recipe) -> Model:
 
 def _first_tracker(recipe: Recipe, source: str) -> ceutrack.CEUTrack:
     if not recipe.start_from:
-        return ceutrack.CEUTrack(ceutrack.TrackerSpec(ceutrack.VARIANTS[recipe.variant], source))
+        sizes = ceutrack.VARIANTS[recipe.variant]
+        return ceutrack.CEUTrack(
+            ceutrack.TrackerSpec(sizes, source, score_threshold=_SCORE_THRESHOLD)
+        )
     donor = load_tracker(recipe.start_from)
     donor.spec = replace(donor.spec, trained_on=_history(donor.spec.trained_on, source))
     return donor

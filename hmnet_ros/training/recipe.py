@@ -35,7 +35,7 @@ class Recipe(Settings):
     class_balance: float = setting(
         0.0, "For segmentation: how much more rare classes weigh. 0 is the paper's.", limits=(0, 1)
     )
-    iterations: int = setting(9000, "Optimiser steps.", limits=(1, 1e8))
+    iterations: int = setting(4100, "Optimiser steps.", limits=(1, 1e8))
     batch: int = setting(16, "Streams or pairs in a batch, for each process.", limits=(2, 4096))
     learning_rate: float = setting(6e-3, "The highest learning rate.", limits=(1e-7, 1))
     replays: float = setting(2.5, "How often a scene is used, on average.", limits=(1, 1e6))

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -6,7 +7,8 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from support import ROOT, frames_of, run_all, stand_in
+from aedat_writer import write_aedat4
+from support import ROOT, frames_of, moving_card, run_all, stand_in
 
 from hmnet_ros.cli.main import main
 from hmnet_ros.inference import Perceiver
@@ -30,6 +32,28 @@ def test_run_writes_the_perceivers_boxes_and_a_video_and_overwrites_nothing(
     assert "exists already" in capsys.readouterr().err
 
 
+def test_run_tracks_a_box_from_its_time_on(tmp_path):
+    shots = moving_card(20, shown=15)
+    write_aedat4(tmp_path / "card.aedat4", [shot[:2] for shot in shots])
+    box = ", ".join(map(str, shots[5][2]))
+    assert (
+        main(["run", f"{tmp_path}/card.aedat4", "--box", box, "--box-time=0.2", f"-o{tmp_path}"])
+        == 0
+    )
+    lines = [json.loads(line) for line in (tmp_path / "track.jsonl").read_text().splitlines()]
+    assert [line["state"] for line in lines[3:15]] == ["waiting"] * 2 + ["tracking"] * 10
+    assert np.allclose(lines[14]["box"], shots[14][2], atol=8)
+    assert (lines[-1]["state"], lines[-1]["box"]) == ("lost", None)
+    assert cv2.VideoCapture(str(tmp_path / "track.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 16
+
+
+def test_eval_shows_that_events_help_a_tracker_in_the_dark(tmp_path, capsys):
+    assert main(["eval", "--model=track-nano", "--count=4", "--duration=0.8", f"-o{tmp_path}"]) == 0
+    header, success = capsys.readouterr().out.splitlines()[1:3]
+    scores = dict(zip(re.split(r"\s\s+", header.strip()), success.split()[1:], strict=True))
+    assert float(scores["dark"]) > float(scores["dark, no events"])
+
+
 def test_simulate_labels_every_frame(drive):
     labels = json.loads((drive / "labels.json").read_text())["frames"]
     assert [label["t_ns"] for label in labels] == [
@@ -46,8 +70,12 @@ def test_info_describes_a_recording_without_ros_or_torch(drive):
         assert fact in text
 
 
-def test_bench_times_both_paths(capsys):
-    assert main(["bench", "--steps=9", "--width=64", "--height=48", "--device=cpu"]) == 0
+@pytest.mark.parametrize("task", ["detection", "tracking"])
+def test_bench_times_both_paths(task, capsys):
+    assert (
+        main(["bench", f"--task={task}", "--steps=9", "--width=64", "--height=48", "--device=cpu"])
+        == 0
+    )
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[2:]] == [
         "plain",
         "tuned",
@@ -124,7 +152,7 @@ def test_models_lists_describes_and_downloads_from_a_folder(tmp_path, capsys):
     assert "traffic sign" in capsys.readouterr().out
     assert main(["models"]) == 0
     places = [line[42:52].strip() for line in capsys.readouterr().out.splitlines()]
-    assert [places.count(place) for place in ("bundled", "cached", "download")] == [3, 1, 23]
+    assert [places.count(place) for place in ("bundled", "cached", "download")] == [4, 1, 23]
 
 
 @pytest.mark.parametrize(
@@ -150,6 +178,13 @@ def test_models_lists_describes_and_downloads_from_a_folder(tmp_path, capsys):
         ("run DRIVE --task segmentation", "dsec_hmnet_B3.pth"),
         ("demo --tasks depth,flow", "tasks must be some of"),
         ("models --download", "needs the names"),
+        ("run DRIVE --box 400,10,420,30", "outside the 346x260 sensor"),
+        ("run DRIVE --box 10,10,40,30 --box-time 5", "none at that time"),
+        ("run DRIVE --box 10,10,40,30 --image-topic=", "tracking needs frames"),
+        ("run DRIVE --task tracking", "need each other"),
+        ("run DRIVE --model track-nano", "is a tracker"),
+        ("eval --dataset absent", "holds no video"),
+        ("train new --task tracking --variant B3", "one of released, paper, nano"),
         ("fly", "invalid choice"),
     ],
 )

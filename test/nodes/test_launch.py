@@ -63,3 +63,22 @@ def test_perception_runs_every_task_under_a_namespace_and_arguments_beat_the_fil
             trial = listener.finish()
             assert (len(trial.messages), trial.stats.frames) == (7, 20)
     assert launch.returncode == 0
+
+
+@pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command")
+@pytest.mark.parametrize(
+    "words",
+    [
+        "tracking.launch.py target:=[150,110,190,140]",
+        "perception.launch.py tasks:=detection,tracking target_id:=1 detection_model:=det-nano",
+    ],
+)
+def test_tracking_starts_from_a_box_or_from_a_detections_id(words, drive):
+    command = ["ros2", "launch", "hmnet_ros", *words.split(), "namespace:=front", f"bag:={drive}"]
+    with ExitStack() as stack:
+        listener = stack.enter_context(closing(Listener("tracking", "/front")))
+        launch = stack.enter_context(subprocess.Popen(command))
+        stack.callback(launch.send_signal, signal.SIGINT)
+        listener.wait(lambda: listener.stats and listener.stats.steps == 20, 180)
+        assert listener.finish().messages[-1].target == 1
+    assert launch.returncode == 0

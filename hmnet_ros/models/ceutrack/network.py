@@ -38,8 +38,12 @@ def _conv_bn_relu(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Seq
 
 
 def _attend(heads: int, *queries_keys_values: Tensor) -> Tensor:
-    split = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in queries_keys_values)
-    return F.scaled_dot_product_attention(*split).transpose(1, 2).flatten(2)
+    q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in queries_keys_values)
+    if q.is_cpu and q.dtype == torch.bfloat16:  # where the fused kernel is several times slower
+        mixed = (q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1) @ v
+    else:
+        mixed = F.scaled_dot_product_attention(q, k, v)
+    return mixed.transpose(1, 2).flatten(2)
 
 
 def _waves(side: int, width: int) -> nn.Parameter:

@@ -16,7 +16,7 @@ from torch import Tensor
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.models.ceutrack import CEUTrack
 from hmnet_ros.models.ceutrack.architecture import SEARCH, TEMPLATE
-from hmnet_ros.models.ceutrack.crops import Box, Crop
+from hmnet_ros.models.ceutrack.crops import Box, Crop, clip_box
 from hmnet_ros.simulation.chance import Chance
 from hmnet_ros.training.recipe import Recipe
 from hmnet_ros.training.tracking.datasets import read_dataset
@@ -32,8 +32,8 @@ _SIDES = (6, 200)
 _MOST_SLENDER = 6
 _WEIGHTS = (5, 2, 1)
 """Of generated cars, pedestrians and other things, which are the most numerous."""
-_SHARE_GONE = 0.15
-"""Of the pairs: the search crop shows some other place, so that the score learns to fall."""
+_SHARE_ELSEWHERE, _SHARE_OTHER_REEL = 0.25, 0.06
+"""Of the pairs: the search crop is not around the target, so that the score learns to fall."""
 
 
 class _Look(NamedTuple):
@@ -111,12 +111,13 @@ class Pairs:
         if LEAST_PRESENT <= visible < 0.4 or (visible > 0 and min(box[2:] - box[:2]) < 4):
             later, box, visible = first, first.boxes[target], 1.0  # neither there nor gone
         around = box if visible >= LEAST_PRESENT else first.boxes[target]
-        if chance.happens(_SHARE_GONE):
+        if chance.happens(_SHARE_ELSEWHERE):
+            around = _elsewhere(first.boxes[target], later, chance)
+        elif chance.happens(_SHARE_OTHER_REEL):
             others, places = chance.choice(reels)
-            if others is not stills:  # half the time, on another object
+            if others is not stills:
                 index, other = chance.choice(places)
-                later, visible = others[index], 0.0
-                around = later.boxes[other] if chance.happens(0.5) else around
+                later, around, visible = others[index], others[index].boxes[other], 0.0
 
         template, search = (
             Crop(
@@ -160,6 +161,19 @@ class Pairs:
             voxels[0] = (1 - voxels[0]) * (voxels[2] > 0)
             return pixels[..., ::-1], voxels if self._arch.released else voxels[..., ::-1]
         return pixels, voxels
+
+
+def _elsewhere(box: Box, still: Still, chance: Chance) -> Box:
+    """Where the target was, the nearest edge, or a place beside it: what a tracker is left with."""
+    sensor, centre = still.frame.pixels.shape[1::-1], (box[:2] + box[2:]) / 2
+    half, way = (box[2:] - box[:2]) / 2, chance.choice(["was", "edge", "beside", "beside"])
+    if way == "edge":
+        axis = chance.randrange(2)
+        centre[axis] = sensor[axis] * (centre[axis] > sensor[axis] / 2)
+    elif way == "beside":
+        turn, away = chance.around(np.pi), chance.uniform(4, 8) * half.prod() ** 0.5
+        centre = np.clip(centre + away * np.array([np.cos(turn), np.sin(turn)]), 0, sensor)
+    return clip_box(np.concatenate([centre - half, centre + half]), sensor)
 
 
 def _jittered(box: Box, resize: float, shift: float, chance: Chance) -> Box:
