@@ -111,5 +111,7 @@ class Trainer:
             self.model.load_state_dict(saved["model"])
             self._optimiser.load_state_dict(saved["optimiser"])
             self.iteration = saved["iteration"]
+        except SettingError:
+            raise
         except (RuntimeError, LookupError, TypeError, ValueError) as error:
             raise ModelError(f"{self._checkpoint} is not a checkpoint of `hmnet train`") from error
