@@ -16,6 +16,8 @@ _X, _Y, _W, _H, _VX, _VY, _PP, _PV, _VV, _ID, _CLASS, _SEEN_S, _UNSEEN_S, _FIELD
 
 _JITTER = 0.1
 """Of a detected centre, in box sizes."""
+_SIZE_JITTER = 0.2
+"""Of a detected area, as a logarithm."""
 _FIRST_SPEED = 3.0
 """The spread of a new track's speed, in box sizes a second."""
 _AGILITY = 8.0
@@ -37,14 +39,17 @@ def _predict(track: Floats, dt: float) -> None:
 
 @kernel
 def _correct(track: Floats, box: NDArray[np.float32], dt: float) -> None:
-    doubt = track[_PP] + _JITTER**2
+    """A box of quite another size, as around two objects or half of one, is trusted less."""
+    growth = np.log((box[2] - box[0]) * (box[3] - box[1]) / (track[_W] * track[_H]))
+    distrust = 1 + (growth / _SIZE_JITTER) ** 2
+    doubt = track[_PP] + (_JITTER * distrust) ** 2
     gain, speed_gain = track[_PP] / doubt, track[_PV] / doubt
     for axis in range(2):
         surprise = (box[axis] + box[2 + axis]) / 2 - track[_X + axis]
         track[_X + axis] += gain * surprise
         track[_VX + axis] += speed_gain * surprise
         resize = box[2 + axis] - box[axis] - track[_W + axis]
-        track[_W + axis] += resize * (1 - np.exp(-track[_UNSEEN_S] / _SIZE_MEMORY_S))
+        track[_W + axis] += resize * (1 - np.exp(-track[_UNSEEN_S] / _SIZE_MEMORY_S / distrust))
     track[_VV] -= speed_gain * track[_PV]
     track[_PV] *= 1 - gain
     track[_PP] *= 1 - gain
@@ -66,6 +71,27 @@ def _overlap(track: Floats, box: NDArray[np.float32]) -> float:
 
 
 @kernel
+def _match(
+    tracks: Floats, boxes: NDArray[np.float32], class_ids: NDArray[np.int64], dt: float
+) -> NDArray[np.int64]:
+    """Each box's track, or -1. Best pairs go first, favouring the long known and lately seen."""
+    merits, pairs = [], []
+    for i in range(len(boxes)):
+        for t in range(len(tracks)):
+            overlap = _overlap(tracks[t], boxes[i]) if tracks[t, _CLASS] == class_ids[i] else 0.0
+            if overlap >= _LEAST_IOU:
+                trust = (0.1 + min(tracks[t, _SEEN_S], 0.5)) / (0.1 + tracks[t, _UNSEEN_S] - dt)
+                merits.append(overlap * trust)
+                pairs.append((i, t))
+    matches, taken = np.full(len(boxes), -1), np.zeros(len(tracks), np.bool_)
+    for pair in np.argsort(-np.array(merits), kind="mergesort"):
+        i, t = pairs[pair]
+        if matches[i] < 0 and not taken[t]:
+            matches[i], taken[t] = t, True
+    return matches
+
+
+@kernel
 def _follow(
     tracks: Floats,
     boxes: NDArray[np.float32],
@@ -73,23 +99,13 @@ def _follow(
     dt: float,
     next_id: int,
 ) -> tuple[Floats, NDArray[np.int64]]:
-    """Boxes choose by falling score, and favour tracks that are long known and lately seen."""
     known, ids = len(tracks), np.empty(len(boxes), np.int64)
     tracks = np.concatenate((tracks, np.zeros((len(boxes), _FIELDS))))
     for t in range(known):
         _predict(tracks[t], dt)
-    taken = np.zeros(len(tracks), np.bool_)
-    for i, box in enumerate(boxes):
-        best, best_merit = known + i, 0.0
-        for t in range(known):
-            if not taken[t] and tracks[t, _CLASS] == class_ids[i]:
-                overlap = _overlap(tracks[t], box)
-                hidden_s = tracks[t, _UNSEEN_S] - dt
-                merit = overlap * (0.1 + min(tracks[t, _SEEN_S], 0.5)) / (0.1 + hidden_s)
-                if overlap >= _LEAST_IOU and merit > best_merit:
-                    best, best_merit = t, merit
-        track, taken[best] = tracks[best], True
-        if best < known:
+    for i, match in enumerate(_match(tracks[:known], boxes, class_ids, dt)):
+        box, track = boxes[i], tracks[known + i if match < 0 else match]
+        if match >= 0:
             _correct(track, box, dt)
         else:
             track[_X : _Y + 1], track[_W : _H + 1] = (box[:2] + box[2:]) / 2, box[2:] - box[:2]
@@ -115,7 +131,7 @@ class Identities:
     def assign(
         self, t_ns: int, boxes: NDArray[np.float32], class_ids: NDArray[np.int64]
     ) -> NDArray[np.int64]:
-        """An id for each box. They must come by falling score."""
+        """An id for each box."""
         dt, self._t_ns = (t_ns - self._t_ns) / SECOND, t_ns
         self._tracks, ids = _follow(self._tracks, boxes, class_ids, dt, self._last_id + 1)
         self._last_id = max([self._last_id, *ids.tolist()])
