@@ -27,15 +27,17 @@ def street(
     chance: Chance,
     textures: Textures,
     camera: Camera,
-    kerb: float,
-    verge: float,
+    edges: tuple[float, float],
     asphalt: float,
     travel: float,
+    barriers: float,
 ) -> list[Body]:
-    """A road up to ``kerb`` metres from the middle, pavements up to ``verge``, and the land beyond.
+    """A road and its pavements, which end at ``edges`` metres from the middle, and the land beyond.
 
-    It is built up for ``travel`` metres more than a standing camera needs.
+    It is built up for ``travel`` metres more than a standing camera needs. ``barriers`` is the
+    share of the plots that have a wall or a fence.
     """
+    kerb, verge = edges
 
     def ground(half: float, y: float, level: float, most: float, *kinds: str) -> Mesh:
         paint = _tiled(
@@ -58,7 +60,7 @@ def street(
     parts = [(road, "road"), (pavement, "sidewalk"), (land, "vegetation")]
     for side in (-1, 1):
         if side * camera.position[0] < verge:  # or they would hide the road
-            parts += _frontage(chance, textures, side, verge, _BUILT_UP_M + travel)
+            parts += _frontage(chance, textures, side, verge, _BUILT_UP_M + travel, barriers)
     parts.append((_horizon(chance, textures, camera, 170 + travel), "building"))
     return [Body(mesh.faces(), surface) for mesh, surface in parts]
 
@@ -82,7 +84,7 @@ def _mark(road: Mesh, chance: Chance, kerb: float, end: float, paint: Paint) -> 
 
 
 def _frontage(
-    chance: Chance, textures: Textures, side: int, verge: float, end: float
+    chance: Chance, textures: Textures, side: int, verge: float, end: float, barriers: float
 ) -> list[tuple[Mesh, str]]:
     parts = []
     z, density = -_BUILT_UP_M, chance.uniform(0.2, 1.2)
@@ -115,7 +117,7 @@ def _frontage(
                     "building",
                 )
             )
-        if chance.happens(0.3):
+        if chance.happens(barriers):
             paint = _tiled(
                 mottled(chance, textures, chance.spread(0.05, 0.6), 1, *ANY_TEXTURE), length, 1.5, 4
             )

@@ -25,6 +25,7 @@ class SceneGenerator:
         window: tuple[int, int] | None = None,
         lens: float = 0.0,
         people: int = 1,
+        furniture: int = 0,
         box_all: bool = False,
     ) -> Scene:
         """A scene whose traffic is in view during ``duration_s``.
@@ -37,9 +38,10 @@ class SceneGenerator:
             window: Width and height of the only part of the sensor to render.
             lens: The focal length over the width, or 0 for any.
             people: A factor on the number of pedestrians outdoors.
+            furniture: The most poles, signs and trees to add. Any also brings more fences.
             box_all: Give distractors and scenery boxes too, with the class id -1.
         """
         chance = Chance(f"{self._models.textures.split} {seed}")
         rig = rig or chance.choices(list(RIGS), list(RIGS.values()))[0]
         layout = Layout(self._models, chance, rig, sensor, duration_s, window, lens)
-        return layout.build(people, box_all)
+        return layout.build(people, furniture, box_all)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ _SCENERY: tuple[tuple[Shape, str], ...] = (
     (shapes.vase, "background"),
     (shapes.flat, "background"),
 )
+_FURNITURE = _SCENERY[1:4]
+_GROUND = ("road", "sidewalk")
 _DISTRACTORS: tuple[Shape, ...] = (
     shapes.crates,
     shapes.flat,
@@ -85,7 +88,7 @@ class Layout:
         self.taken = [(self.camera.position, self.camera.velocity, 1.0)]
         self.times = np.linspace(0, duration_s, 2 + int(duration_s * 4))[:, None]
 
-    def build(self, people: int, box_all: bool) -> Scene:
+    def build(self, people: int, furniture: int, box_all: bool) -> Scene:
         chance, indoor = self.chance, self.rig == "indoor"
         crowd = 1 + self.duration_s / 2
 
@@ -98,14 +101,17 @@ class Layout:
             self._add_pedestrians(count(1) + 1 if indoor else (count(5) + 1) * people)
         self._add_distractors(count(6))
         self._add_scenery(count(20))
+        if furniture and not indoor:
+            self._add_furniture(count(furniture))
         if box_all:
-            self.bodies = [body._replace(boxed=body.surface != "road") for body in self.bodies]
+            self.bodies = [body._replace(boxed=body.surface not in _GROUND) for body in self.bodies]
         if indoor:
             self.bodies += backdrop.room(chance, self.textures, self.camera, self.verge)
         else:
             travel = float(np.linalg.norm(self.camera.velocity)) * int(self.duration_s)
+            edges, barriers = (self.kerb, self.verge), 0.75 if furniture else 0.3
             self.bodies += backdrop.street(
-                chance, self.textures, self.camera, self.kerb, self.verge, self.asphalt, travel
+                chance, self.textures, self.camera, edges, self.asphalt, travel, barriers
             )
         return Scene(self.bodies, self.camera, self.textures.atlas, self.sun, chance.spread(0.3, 2))
 
@@ -182,6 +188,14 @@ class Layout:
                 faces = self.models.pick(shape, chance)
                 self._place(faces, surface, _Pose(spot, chance.around(math.pi), 0.0, scale))
 
+    def _add_furniture(self, count: int) -> None:
+        chance = self.chance
+        spots = self._spots(4 * count, self.verge + 3, (7, 45))
+        for spot in islice((s for s in spots if abs(s.place[0]) > self.kerb + 0.3), count):
+            shape, surface = chance.choices(_FURNITURE, (1, 3, 3))[0]
+            pose = _Pose(spot, chance.around(math.pi), 0.0, chance.uniform(0.7, 1.2))
+            self._place(self.models.pick(shape, chance), surface, pose)
+
     def _place(self, faces: Faces, surface: str, pose: _Pose, facing: float | None = None) -> None:
         """Add a body, unless it would run into something. It faces its heading by default."""
         chance, ((spot, t), heading, speed, scale) = self.chance, pose
@@ -215,4 +229,5 @@ class Layout:
         half = (high - low) / 2 + abs(turn @ cast) / 2 + 0.05
         faces = Mesh().floor(both(half[0] * 1.15), both(half[2] * 1.1), 0, paint).faces()
         faces = faces._replace(corners=faces.corners @ turn + start + cast / 2)
-        self.bodies.append(Body(faces, "road", tuple(velocity)))
+        ground = _GROUND[bool(abs(start[0] + cast[0] / 2) > self.kerb)]
+        self.bodies.append(Body(faces, ground, tuple(velocity)))

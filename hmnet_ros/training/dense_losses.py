@@ -1,4 +1,4 @@
-"""The paper's losses for segmentation and depth. Predictions are resized to their targets."""
+"""Losses for segmentation and depth. Predictions are resized to their targets."""
 
 from __future__ import annotations
 
@@ -16,13 +16,23 @@ _SOBEL = torch.tensor([[-1.0, 0, 1], [-2, 0, 2], [-1, 0, 1]])
 def segmentation_loss(
     logits: Tensor, auxiliary: Tensor, labels: Tensor, weights: Tensor | None = None
 ) -> dict[str, Tensor]:
-    """Cross-entropy against (images, height, width), and 0.4 times the auxiliary head's."""
+    """The paper's: cross-entropy against (images, height, width), and 0.4 of the auxiliary's."""
 
     def cross_entropy(x: Tensor) -> Tensor:
         resized = resize(x.float(), like=labels[:, None])
         return F.cross_entropy(resized, labels.long(), weights, ignore_index=UNLABELLED)
 
     return {"labels": cross_entropy(logits), "auxiliary": 0.4 * cross_entropy(auxiliary)}
+
+
+def overlap_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """One less the batch's mean soft IoU, in which a rare class counts as much as a common one."""
+    labelled = (labels != UNLABELLED)[:, None]
+    chances = resize(logits.float(), like=labelled).softmax(1) * labelled
+    true = labels[:, None] == torch.arange(logits.shape[1], device=labels.device)[:, None, None]
+    shared = (chances * true).sum((0, 2, 3))
+    either = chances.sum((0, 2, 3)) + true.sum((0, 2, 3)) - shared
+    return 1 - ((shared + 1) / (either + 1)).mean()
 
 
 def depth_loss(raw: Tensor, depth_m: Tensor, range_m: tuple[float, float]) -> dict[str, Tensor]:

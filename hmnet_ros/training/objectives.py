@@ -15,8 +15,10 @@ from hmnet_ros.models.hmnet.dense import SegmentationHead
 from hmnet_ros.models.hmnet.detection import anchors
 from hmnet_ros.models.hmnet.layers import channels_first
 from hmnet_ros.training.clips import MAP_STRIDE, Stream
-from hmnet_ros.training.dense_losses import UNLABELLED, depth_loss, segmentation_loss
+from hmnet_ros.training.dense_losses import UNLABELLED, depth_loss, overlap_loss, segmentation_loss
 from hmnet_ros.training.detection_loss import detection_loss
+
+_OVERLAP_WEIGHT = 2.0
 
 
 def truth(stream: Stream, spec: ModelSpec) -> Any:
@@ -37,6 +39,7 @@ def loss_terms(
         readouts: One batch for each level.
         labels: From :func:`truth`, one for each image.
         balance: Weighs a segmentation class by its share of the batch, to the minus this power.
+            Any also adds the overlap loss.
     """
     spec, raw = model.spec, model.head(*readouts)
     _, rows, columns, _ = readouts[0].shape
@@ -54,4 +57,6 @@ def loss_terms(
             return depth_loss(raw, F.pad(maps, overhang, value=torch.inf), spec.depth_range_m)
         shares = maps.flatten().bincount(minlength=len(spec.classes)) / maps.numel()
         weights = (shares + 0.005) ** -balance
-        return segmentation_loss(raw, auxiliary, F.pad(maps, overhang, value=UNLABELLED), weights)
+        maps = F.pad(maps, overhang, value=UNLABELLED)
+        terms = segmentation_loss(raw, auxiliary, maps, weights)
+        return terms | ({"overlap": _OVERLAP_WEIGHT * overlap_loss(raw, maps)} if balance else {})

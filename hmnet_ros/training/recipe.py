@@ -35,6 +35,9 @@ class Recipe(Settings):
     class_balance: float = setting(
         0.0, "For segmentation: how much more rare classes weigh. 0 is the paper's.", limits=(0, 1)
     )
+    furniture: int = setting(
+        0, "The most poles, signs and trees to add to a scene, with more fences.", limits=(0, 100)
+    )
     iterations: int = setting(4100, "Optimiser steps.", limits=(1, 1e8))
     batch: int = setting(16, "Streams or pairs in a batch, for each process.", limits=(2, 4096))
     learning_rate: float = setting(6e-3, "The highest learning rate.", limits=(1e-7, 1))
@@ -58,9 +61,10 @@ class Recipe(Settings):
             raise SettingError("only tracking trains on a dataset: add --task tracking")
 
     def scenes(self) -> Callable[..., Scene]:
-        """:meth:`SceneGenerator.generate`, with this recipe's imagery, rig and lens."""
+        """:meth:`SceneGenerator.generate`, with this recipe's imagery and scene settings."""
         scenes = SceneGenerator(Textures(Path(self.imagery) if self.imagery else None))
-        return partial(scenes.generate, rig=None if self.rig == "any" else self.rig, lens=self.lens)
+        rig = None if self.rig == "any" else self.rig
+        return partial(scenes.generate, rig=rig, lens=self.lens, furniture=self.furniture)
 
     def learning_rate_at(self, iteration: int) -> float:
         """A short rise, a plateau, and a straight fall to zero over the last 70%."""

@@ -23,7 +23,7 @@ _BATCHES_A_ROUND = 3
 _SEGMENTS_A_ROUND = (2, 3, 3, 3, 3, 3, 6)
 _SCENES_IN_USE = 200
 _MORE_PEOPLE = 3
-"""Pedestrians are rarer than cars, and harder to learn, so training scenes have more of them."""
+"""Pedestrians are rarer than cars, and harder to learn, so detectors train on more of them."""
 
 
 class Segments:
@@ -60,7 +60,8 @@ class Segments:
     def _film(self, number: int, full_size: bool) -> Clip:
         chance = Chance(f"{self._recipe.seed} {self._rank} {number} {full_size}")
         window = None if full_size else _WINDOW
-        scene = self._scenes(chance.child_seed(), window=window, people=_MORE_PEOPLE)
+        people = _MORE_PEOPLE if self._recipe.task == "detection" else 1
+        scene = self._scenes(chance.child_seed(), window=window, people=people)
         return Clip.of(scene, chance)
 
     def _segments(self, streams: list[Stream], chance: Chance) -> Iterator[dict[str, Tensor]]:
