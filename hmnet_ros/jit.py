@@ -9,11 +9,12 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_RELAXED = {"reassoc", "contract", "arcp", "nsz", "afn"}  # all but assuming finite numbers
+
 
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. The result runs without the interpreter's lock."""
-    relaxed = {"reassoc", "contract", "arcp", "nsz", "afn"}  # all but assuming finite numbers
-    return _compiled(function, relaxed)
+    return _compiled(function, _RELAXED)
 
 
 def exact_kernel(function: Function) -> Function:
@@ -21,6 +22,21 @@ def exact_kernel(function: Function) -> Function:
     return _compiled(function, set())
 
 
-def _compiled(function: Function, liberties: set[str]) -> Function:
-    compiler = numba.njit(cache=True, nogil=True, fastmath=liberties, error_model="numpy")
+def parallel_kernel(function: Function) -> Function:
+    """A :func:`kernel` whose ``prange`` runs on the OpenMP threads that torch uses."""
+    return _compiled(function, _RELAXED, parallel=True)
+
+
+def share_threads(count: int) -> None:
+    """Start the parallel kernels' threads, and let torch use so many, in the whole process."""
+    import torch
+
+    numba.get_num_threads()  # starting them overwrites torch's count
+    torch.set_num_threads(count)
+
+
+def _compiled(function: Function, liberties: set[str], parallel: bool = False) -> Function:
+    compiler = numba.njit(
+        cache=True, nogil=True, fastmath=liberties, error_model="numpy", parallel=parallel
+    )
     return cast(Function, compiler(function))

@@ -21,8 +21,8 @@ class ModelOptions(Settings):
         "A name from the zoo, or a checkpoint's path. auto is the task's default.",
     )
     device: str = setting("auto", "auto, cpu, cuda or cuda:N.")
-    tuned: bool = setting(True, "Use the faster CPU operators. false runs plain torch.")
-    threads: int = setting(0, "For the tuned path. 0 is one for each core.", limits=(0, 256))
+    tuned: bool = setting(True, "Use the faster operators. false runs plain torch in float32.")
+    threads: int = setting(0, "For the tuned CPU path. 0 is one for each core.", limits=(0, 256))
     score_threshold: float = setting(
         0.0, "The least score of a box or a target. 0 is the model's own.", limits=(0, 1)
     )

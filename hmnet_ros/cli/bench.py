@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import time
 from argparse import ArgumentParser, Namespace
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
+from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 
 from hmnet_ros.cli import arguments as shared
 from hmnet_ros.cli.through_ros import through_ros
 from hmnet_ros.errors import MessageError
-from hmnet_ros.events import MS, SECOND, STEP_NS, Events, Frame
 from hmnet_ros.events.camera import CameraStream
 from hmnet_ros.events.data import MAX_SIDE
 from hmnet_ros.events.messages import EVENT_LAYOUTS
-from hmnet_ros.inference import Engine, Follower
-from hmnet_ros.models.hmnet import WARM_UP_STEPS
+from hmnet_ros.files import refuse_existing
+from hmnet_ros.inference import Engine
+from hmnet_ros.inference.benchmark import Timing, central_box, time_engine
 from hmnet_ros.models.zoo import load_model
 from hmnet_ros.options import ModelOptions
 from hmnet_ros.recordings import Recording
 from hmnet_ros.settings import Settings, setting
 
-_FRAME_NS = 40 * MS
 _MOST_MESSAGES = 1000
 
 
@@ -41,6 +43,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         parser, optional="Without one, the model alone is timed, on random events."
     )
     shared.add_task(parser)
+    parser.add_argument("--plot", type=Path, help="A picture file for the time of each step.")
     shared.add_settings(parser, Load)
     shared.add_settings(parser, ModelOptions)
 
@@ -53,52 +56,49 @@ def run(arguments: Namespace) -> None:
         recording = shared.read_recording(arguments)
         rate = _decoding_rate(recording) / 1e6
         print(f"decoding   {rate:.0f} million events/s on one core", flush=True)
-        extra = {"target": _target(recording.width, recording.height)} if task == "tracking" else {}
+        size = recording.width, recording.height
+        extra = {"target": central_box(*size)} if task == "tracking" else {}
         print(through_ros(recording, {task: options}, 1.0, **extra)[0].summary())
         return
-    print(
-        f"{options.model_name(task)}, {load.width}x{load.height}, "
-        f"{load.event_rate:g} million events/s, frames at 25 Hz"
-    )
-    print("path    ready s   mean ms  median ms    p99 ms  worst ms   steps/s")
-    for name in ("plain", "tuned"):
-        started_s, chosen = time.perf_counter(), replace(options, tuned=name == "tuned")
-        engine: Engine
-        if task == "tracking":  # at a threshold that never loses the target
-            engine = replace(chosen, score_threshold=1e-9).follower(load.width, load.height)
-        else:
-            engine = chosen.perceiver(task, load.width, load.height)
-        ready_s, ms = time.perf_counter() - started_s, _step_times_ms(engine, load)
-        figures = (ready_s, ms.mean(), np.median(ms), np.percentile(ms, 99), ms.max())
-        print(name + "".join(f"{figure:10.2f}" for figure in figures) + f"{1000 / ms.mean():11.0f}")
+    if arguments.plot:
+        refuse_existing(arguments.plot)
+    title = f"{Path(options.model_name(task)).name}, {load.width}x{load.height}, "
+    title += f"{load.event_rate:g} million events/s"
+    print(f"{title:56}{'plain':>10}{'tuned':>10}", flush=True)
+    steps_ms, columns = {}, []
+    for name in ("plain", "tuned"):  # each in a fresh process, so that start and memory are its own
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            started_s, chosen = time.time(), replace(options, tuned=name == "tuned")
+            timing = process.submit(_time, chosen, task, load).result()
+        steps_ms[name] = timing.steps_ms
+        columns.append(_figures(timing, started_s))
+    for row in columns[0]:
+        print(f"{row:56}" + "".join(f"{column[row]:10.2f}" for column in columns))
+    if arguments.plot:
+        from hmnet_ros.render.plots import plot_steps
+
+        plot_steps(arguments.plot, title, steps_ms)
 
 
-def _target(width: int, height: int) -> str:
-    return ",".join(str(side * share) for share in (0.4, 0.6) for side in (width, height))
-
-
-def _step_times_ms(engine: Engine, load: Load) -> np.typing.NDArray[np.float64]:
-    """From events in to results out. A tracker's step is a frame."""
-    rng, times = np.random.default_rng(0), []
-    step_ns = _FRAME_NS if isinstance(engine, Follower) else STEP_NS
-    count = round(load.event_rate * 1e6 * step_ns / SECOND)
-    pixels = rng.integers(256, size=(load.height, load.width), dtype=np.uint8)
-    if isinstance(engine, Follower):
-        engine.aim(_target(load.width, load.height))
+def _time(options: ModelOptions, task: str, load: Load) -> Timing:
+    engine: Engine
+    if task == "tracking":  # at a threshold that never loses the target
+        engine = replace(options, score_threshold=1e-9).follower(load.width, load.height)
     else:
-        engine.reset(start_ns=0)
-    for start_ns in range(0, (WARM_UP_STEPS + 1 + load.steps) * step_ns, step_ns):
-        t_ns = np.sort(rng.integers(step_ns, size=count)) + start_ns
-        x, y = (
-            rng.integers(side, size=count, dtype=np.uint16) for side in (load.width, load.height)
-        )
-        events = Events(t_ns, x, y, rng.integers(2, size=count, dtype=np.uint8))
-        started_ns = time.perf_counter_ns()
-        if start_ns % _FRAME_NS == 0:
-            engine.feed(Frame(start_ns, pixels))
-        engine.feed(events)
-        times.append((time.perf_counter_ns() - started_ns) / MS)
-    return np.array(times[-load.steps :])
+        engine = options.perceiver(task, load.width, load.height)
+    return time_engine(engine, load.event_rate * 1e6, load.steps)
+
+
+def _figures(timing: Timing, started_s: float) -> dict[str, float]:
+    ms = timing.steps_ms
+    return {
+        "mean step, ms": ms.mean(),
+        **{f"  {name}": stage_ms for name, stage_ms in timing.stages_ms.items()},
+        "p99, ms": np.percentile(ms, 99),
+        "slowest step, ms": ms.max(),
+        "from the start of Python to the first result, s": timing.first_result_s - started_s,
+        "peak memory, GB": timing.peak_memory_bytes / 1e9,
+    }
 
 
 def _decoding_rate(recording: Recording) -> float:

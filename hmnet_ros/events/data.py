@@ -60,6 +60,15 @@ class Events:
         )
 
     @staticmethod
+    def random(
+        rng: np.random.Generator, count: int, span_ns: tuple[int, int], sensor: tuple[int, ...]
+    ) -> Events:
+        """Spread evenly over a time and a sensor, in time order."""
+        x, y = (rng.integers(side, size=count, dtype=np.uint16) for side in sensor)
+        t_ns = np.sort(rng.integers(*span_ns, size=count))
+        return Events(t_ns, x, y, rng.integers(2, size=count, dtype=np.uint8))
+
+    @staticmethod
     def join(parts: Sequence[Events]) -> Events:
         """The parts, one after another."""
         if len(parts) <= 1:

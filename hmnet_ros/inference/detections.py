@@ -43,32 +43,35 @@ def _select(
         logits = raw[cell, OBJECT], raw[cell, OBJECT + 1 + class_ids[i]]
         scores[i] = 1 / ((1 + np.exp(-logits[0])) * (1 + np.exp(-logits[1])))
 
-    boxes, kept, count = np.empty((len(likely), 4), np.float32), np.empty(len(likely), np.int64), 0
+    kept, count = np.empty(len(likely), np.int64), 0
+    standing = np.empty((5, len(likely)), np.float32)  # the corners and class of each kept box
     for i in np.argsort(-scores, kind="mergesort"):
         if scores[i] < threshold:
             break
-        cell, box = likely[i], boxes[i]
+        cell = likely[i]
         for axis in range(2):  # as decode_boxes does
             centre = (anchors[cell, axis] + raw[cell, axis]) * anchors[cell, 2]
             half = np.exp(min(raw[cell, 2 + axis], 30.0)) * anchors[cell, 2] / 2
-            box[axis], box[2 + axis] = centre - half, centre + half
-        for j in kept[:count]:
-            if class_ids[j] == class_ids[i] and _iou(box, boxes[j]) > nms_iou:
-                break
-        else:
+            standing[axis, count], standing[2 + axis, count] = centre - half, centre + half
+        standing[4, count] = class_ids[i]
+        if not _overlaps(standing, count, np.float32(nms_iou)):
             kept[count], count = i, count + 1
 
-    boxes = np.minimum(np.maximum(boxes[kept[:count]], np.float32(0)), corner)
+    boxes = np.minimum(np.maximum(standing[:4, :count].T.copy(), np.float32(0)), corner)
     visible = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
     return boxes[visible], scores[kept[:count][visible]], class_ids[kept[:count][visible]]
 
 
 @kernel
-def _iou(a: Floats, b: Floats) -> float:
-    shared = max(min(a[2], b[2]) - max(a[0], b[0]), 0.0) * max(
-        min(a[3], b[3]) - max(a[1], b[1]), 0.0
-    )
-    return float(shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared))
+def _overlaps(boxes: Floats, last: int, iou: np.float32) -> bool:
+    """Whether a box has more than this IoU with an earlier one of its class. Vectorises."""
+    (x1, y1, x2, y2, kind), zero, found = boxes[:, last], np.float32(0), 0
+    for j in range(last):
+        width = max(min(x2, boxes[2, j]) - max(x1, boxes[0, j]), zero)
+        shared = width * max(min(y2, boxes[3, j]) - max(y1, boxes[1, j]), zero)
+        both = (x2 - x1) * (y2 - y1) + (boxes[2, j] - boxes[0, j]) * (boxes[3, j] - boxes[1, j])
+        found += (boxes[4, j] == kind) & (shared > iou * (both - shared))
+    return found > 0
 
 
 class BoxDecoder:

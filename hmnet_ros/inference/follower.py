@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from torch import nn
 
 from hmnet_ros.boxes import check_box
 from hmnet_ros.events import Events, Frame
@@ -42,6 +43,10 @@ class Follower:
         self.output_rate: float | None = None
         self._aim: _Aim | None = None
         self.reset()
+
+    def stages(self) -> dict[str, list[nn.Module]]:
+        """As :meth:`Perceiver.stages`."""
+        return {"network": [self._tracker.network]}
 
     def reset(self) -> None:
         """Forget the stream and its target."""

@@ -76,8 +76,14 @@ def _match(
 ) -> NDArray[np.int64]:
     """Each box's track, or -1. Best pairs go first, favouring the long known and lately seen."""
     merits, pairs = [], []
-    for i in range(len(boxes)):
-        for t in range(len(tracks)):
+    columns = tracks.T.copy()
+    x, y, width, height = columns[_X], columns[_Y], columns[_W], columns[_H]
+    near = np.empty(len(tracks), np.bool_)
+    for i, (x1, y1, x2, y2) in enumerate(boxes):
+        for t in range(len(tracks)):  # a loose test that vectorises, for when there are thousands
+            across = abs(2 * x[t] - x1 - x2) < 3 * width[t] + x2 - x1
+            near[t] = across & (abs(2 * y[t] - y1 - y2) < 3 * height[t] + y2 - y1)
+        for t in np.nonzero(near)[0]:
             overlap = _overlap(tracks[t], boxes[i]) if tracks[t, _CLASS] == class_ids[i] else 0.0
             if overlap >= _LEAST_IOU:
                 trust = (0.1 + min(tracks[t, _SEEN_S], 0.5)) / (0.1 + tracks[t, _UNSEEN_S] - dt)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -40,18 +41,29 @@ class MapDecoder:
         self._size = (grid[1] * cell, grid[0] * cell) if spec.architecture.subcells > 1 else sensor
 
     def __call__(self, t_ns: int, raw: Tensor) -> Segmentation | Depth:
-        """``raw`` is (outputs, rows, columns), on the CPU."""
+        """``raw`` is (outputs, rows, columns)."""
+        best = self._on_cpu(raw) if raw.is_cpu else self._on_device(raw)
+        if self._spec.task == "depth":
+            return Depth(t_ns, to_metres(best.sigmoid(), self._spec.depth_range_m).cpu().numpy())
+        return Segmentation(t_ns, best.cpu().numpy())
+
+    def _on_device(self, raw: Tensor) -> Tensor:
+        """Each pixel's depth logit, or its label."""
+        width, height = self._sensor
+        planes = F.interpolate(raw[None], self._size[::-1], mode="bilinear")[0, :, :height, :width]
+        return planes[0] if self._spec.task == "depth" else planes.argmax(0).byte()
+
+    def _on_cpu(self, raw: Tensor) -> Tensor:
+        """The same a plane at a time, which is several times faster on a CPU."""
         width, height = self._sensor
         planes = (
             cv2.resize(plane, self._size)[:height, :width] for plane in raw.contiguous().numpy()
         )
         best = np.ascontiguousarray(next(planes))
         if self._spec.task == "depth":
-            return Depth(
-                t_ns, to_metres(torch.from_numpy(best).sigmoid(), self._spec.depth_range_m).numpy()
-            )
+            return torch.from_numpy(best)
         labels = np.zeros((height, width), np.uint8)
-        for label, plane in enumerate(planes, 1):  # several times faster than argmax across planes
+        for label, plane in enumerate(planes, 1):
             np.maximum(labels, (plane > best).view(np.uint8) * np.uint8(label), out=labels)
             np.maximum(best, plane, out=best)
-        return Segmentation(t_ns, labels)
+        return torch.from_numpy(labels)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from hmnet_ros.errors import SettingError
 from hmnet_ros.events import SECOND, STEP_NS, Events, Frame
@@ -20,12 +21,15 @@ from hmnet_ros.inference.devices import choose_device
 from hmnet_ros.inference.frames import FrameQueue
 from hmnet_ros.inference.maps import Depth, MapDecoder, Segmentation
 from hmnet_ros.inference.pacing import Pacer
-from hmnet_ros.inference.tuning import tune_for_cpu
+from hmnet_ros.inference.tuned.cpu import tune_for_cpu
+from hmnet_ros.inference.tuned.cuda import check_agreement, tune_for_cuda
 from hmnet_ros.models.hmnet import CYCLE, WARM_UP_STEPS, Images, batch_tokens, tokenise
 from hmnet_ros.models.zoo import load_hmnet
 
 _Z3_DELAY_STEPS = 4
 """A frame arrives about 10 ms after the events of its time, so z3 waits 20 ms for it."""
+_TOUR = (CYCLE + 1, CYCLE + 1 + _Z3_DELAY_STEPS, 2 * CYCLE - 1, 2 * CYCLE, 3 * CYCLE + 1)
+"""Steps of the schedule that, in this order, run every operator."""
 
 
 class Perceiver:
@@ -38,15 +42,16 @@ class Perceiver:
         width: Of the sensor, in pixels.
         height: Likewise.
         device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
-        tuned: Swap in faster operators on a CPU. False runs the plain torch modules.
+        tuned: Swap in faster operators. False runs the plain torch modules in float32.
         score_threshold: The least score of a box. By default, the model's own.
         start_ns: The first window's start. By default, the first event's time.
         output_rate: Results a second of event time. By default, one for every step.
-        threads: For the tuned path. By default, as many as torch uses.
+        threads: For the tuned CPU path. By default, as many as torch uses. With a published model
+            this sets torch's number for the whole process, and has it keep freed memory for reuse.
         counters: A tally to add to, instead of a new one.
 
     Raises:
-        ModelError: If the model cannot be had.
+        ModelError: If the model cannot be had, or the tuned CUDA path fails its check.
         SettingError: If an argument is out of range.
     """
 
@@ -82,8 +87,11 @@ class Perceiver:
         self._initial = self._model.backbone.initial_state(1, self._grid, _Z3_DELAY_STEPS)
         self.counters = Counters()
         if tuned and self.device.type == "cpu":
-            tune_for_cpu(self._model, threads or torch.get_num_threads())
+            threads = threads or torch.get_num_threads()
+            tune_for_cpu(self._model, threads, lambda: self.score_threshold)
             self._rehearse()
+        elif tuned:
+            self._tune_for_cuda()
         self.counters = counters or Counters()
         self.reset(start_ns)
 
@@ -131,6 +139,14 @@ class Perceiver:
         """The last remedy for overload: drop the events that wait, without a reset."""
         self._windows.discard()
 
+    def stages(self) -> dict[str, list[nn.Module]]:
+        """The modules that do each part of a step, for profiling."""
+        backbone = self._model.backbone
+        levels = {f"z{i}": list(level.children()) for i, level in enumerate(backbone.levels, 1)}
+        images = {} if backbone.image_write is None else {"image write": [backbone.image_write]}
+        head = {"neck and head": [self._model.head]}
+        return {"event write": [backbone.event_write], **levels, **images, **head}  # type: ignore[dict-item]
+
     def _forget(self) -> None:
         self._state = self._initial.copy()
         if isinstance(self._decode, BoxDecoder):
@@ -138,15 +154,33 @@ class Perceiver:
         self._frame_deadline_ns = 0
         self._pacer = Pacer()
 
-    def _rehearse(self) -> None:
-        """Run every operator once, so that nothing is left to compile when the stream starts."""
-        self.reset()
-        t_ns = np.arange(0, (WARM_UP_STEPS + 2) * STEP_NS, STEP_NS // 2)
-        self.submit(Frame(0, np.zeros(self._size[::-1], np.uint8)))
-        self.feed(Events(t_ns, *np.zeros((3, len(t_ns)), int)))
-        self.feed(Events([-SECOND], [0], [0], [0]))  # type: ignore[arg-type]
+    def _tune_for_cuda(self) -> None:
+        plain = self._rehearse()
+        tune_for_cuda(self._model, self.device)
+        check_agreement(self._rehearse(), plain)
+
+    def _rehearse(self) -> Tensor:
+        """The raw output for seeded noise. Afterwards, nothing is left to compile."""
+        self.reset(start_ns=0)
+        rng, span_ns = np.random.default_rng(0), (0, (len(_TOUR) + 1) * STEP_NS)
+        self.submit(Frame(0, rng.integers(256, size=self._size[::-1], dtype=np.uint8)))
+        self.submit(Events.random(rng, 15_000, span_ns, self.sensor))
+        for step, window in zip(_TOUR, iter(self._windows.pop, None), strict=False):
+            self._state.step = step
+            self._advance(window)
+        raw = self._model(self._state)[0]
+        self._result(0, raw)
+        self.submit(Events([-SECOND], [0], [0], [0]))  # type: ignore[arg-type]
+        self._windows.pop()
+        return raw
 
     def _step(self, window: Window) -> Detections | Segmentation | Depth | None:
+        self._advance(window)
+        if self.warming_up or not self._pacer.is_due(window.end_ns, self.output_rate, STEP_NS):
+            return None
+        return self._result(window.end_ns, self._model(self._state)[0])
+
+    def _advance(self, window: Window) -> None:
         if window.after_jump:
             self._forget()
             self._frames.restart(window.start_ns)
@@ -160,17 +194,18 @@ class Perceiver:
         self._model.backbone.step(self._state, batch, self._images(window))
         self.counters.steps += 1
         self.counters.widened_windows += duration_ns > STEP_NS
-        if self.warming_up or not self._pacer.is_due(window.end_ns, self.output_rate, STEP_NS):
-            return None
-        raw = self._model(self._state)[0].cpu()
-        if not np.isfinite(raw.numpy()).all():
+
+    def _result(self, t_ns: int, raw: Tensor) -> Detections | Segmentation | Depth | None:
+        # Candidates are few, so one copy and a compiled loop beat the launches of a device's NMS.
+        raw = (raw.cpu() if self.spec.task == "detection" else raw).float()
+        if not (np.isfinite(raw.numpy()) if raw.is_cpu else raw.isfinite()).all():
             self.counters.non_finite_outputs += 1
             self._forget()
             return None
         self.counters.outputs += 1
         if isinstance(self._decode, BoxDecoder):
-            return self._decode(window.end_ns, raw, self.score_threshold)
-        return self._decode(window.end_ns, raw)
+            return self._decode(t_ns, raw, self.score_threshold)
+        return self._decode(t_ns, raw)
 
     def _images(self, window: Window) -> Images | None:
         if self._state.step % CYCLE == 1:
@@ -178,4 +213,5 @@ class Perceiver:
         frame = self._frames.take(self._frame_deadline_ns) if self._state.takes_image else None
         if frame is None:
             return None
-        return Images(self.spec.prepare_frame(frame.pixels, *self._size)[None].to(self.device))
+        pixels = self.spec.prepare_frame(frame.pixels, *self._size)
+        return Images(pixels[None].to(self.device, non_blocking=True))

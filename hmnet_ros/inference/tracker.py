@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -18,7 +19,8 @@ from hmnet_ros.errors import SettingError
 from hmnet_ros.events import MS, SECOND, Events, Frame
 from hmnet_ros.events.data import check_sensor
 from hmnet_ros.inference.devices import choose_device
-from hmnet_ros.inference.onnx_operator import OnnxOperator
+from hmnet_ros.inference.tuned.cuda import check_agreement, graphed
+from hmnet_ros.inference.tuned.onnx_operator import OnnxOperator
 from hmnet_ros.models.ceutrack.architecture import SEARCH, TEMPLATE
 from hmnet_ros.models.ceutrack.crops import Box, Crop, clip_box
 from hmnet_ros.models.zoo import load_tracker
@@ -58,13 +60,13 @@ class Tracker:
         width: Of the sensor, in pixels. Frames of another size are resized to it.
         height: Likewise.
         device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
-        tuned: Swap in faster operators on a CPU. False runs the plain torch modules.
+        tuned: Swap in faster operators. False runs the plain torch modules in float32.
         score_threshold: Below it, the target is lost. By default, the model's own. With 0 it never
             is, as in the authors' code.
-        threads: For the tuned path. By default, as many as torch uses.
+        threads: For the tuned CPU path. By default, as many as torch uses.
 
     Raises:
-        ModelError: If the model cannot be had.
+        ModelError: If the model cannot be had, or the tuned CUDA path fails its check.
         SettingError: If an argument is out of range.
     """
 
@@ -87,13 +89,15 @@ class Tracker:
         self._model = load_tracker(model).requires_grad_(False).to(self.device)
         self.spec = spec = self._model.spec
         self.score_threshold = spec.score_threshold if score_threshold is None else score_threshold
-        self._search: torch.nn.Module = self._model
+        self.network: torch.nn.Module = self._model
         self._targets = 0
         if tuned and self.device.type == "cpu":
             wide = spec.architecture.width > 128  # a narrow one ends before a second thread wakes
             threads = (threads or torch.get_num_threads()) if wide else 1
-            self._search = OnnxOperator(self._model, threads)
+            self.network = OnnxOperator(self._model, threads)
             self._rehearse()
+        elif tuned:
+            self._tune_for_cuda()
         self.reset()
 
     def reset(self) -> None:
@@ -121,7 +125,7 @@ class Tracker:
         score = 0.0
         if not self._lost or 0 <= frame.t_ns - seen.t_ns <= _PATIENCE_NS:
             crop = Crop(self.spec.architecture, seen.box, SEARCH, self.sensor)
-            maps = self._search(self._template, *self._inputs(crop, frame, events))[0].cpu().numpy()
+            maps = self._maps(crop, frame, events).cpu().numpy()
             if np.isfinite(maps).all():
                 box, score = crop.locate(maps)
                 if score >= self.score_threshold * (_RECOVERY if self._lost else 1):
@@ -142,6 +146,9 @@ class Tracker:
         self._seen, self._lost = replace(track, box=track.box.copy()), False
         return track
 
+    def _maps(self, crop: Crop, frame: Frame, events: Events) -> Tensor:
+        return self.network(self._template, *self._inputs(crop, frame, events))[0]
+
     def _inputs(self, crop: Crop, frame: Frame, events: Events) -> list[Tensor]:
         pixels: NDArray[Any] = frame.pixels
         if pixels.shape[1::-1] != self.sensor:
@@ -149,10 +156,16 @@ class Tracker:
         arrays = crop.normalised(crop.patch(pixels)), crop.voxels(events)
         return [torch.from_numpy(array)[None].to(self.device) for array in arrays]
 
-    def _rehearse(self) -> None:
-        """Run everything once, so that nothing is left to compile when the stream starts."""
-        frame = Frame(0, np.zeros(self.sensor[::-1], np.uint8))
-        events = Events(np.arange(2), *np.zeros((3, 2), int))
-        self.start(frame, events, (0, 0, 1, 1))
-        self.update(frame, events)
+    def _tune_for_cuda(self) -> None:
+        plain = self._rehearse()
+        self.network = graphed(deepcopy(self._model), self.device)
+        check_agreement(self._rehearse(), plain)
+
+    def _rehearse(self) -> Tensor:
+        """The maps for seeded noise. Afterwards, nothing is left to compile."""
+        rng = np.random.default_rng(0)
+        frame = Frame(0, rng.integers(256, size=self.sensor[::-1], dtype=np.uint8))
+        events = Events.random(rng, 20_000, (0, 40 * MS), self.sensor)
+        box = self.start(frame, events, (0, 0, *(-(-side // 4) for side in self.sensor))).box
         self._targets = 0
+        return self._maps(Crop(self.spec.architecture, box, SEARCH, self.sensor), frame, events)

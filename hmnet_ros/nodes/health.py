@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import resource
 import time
 from collections import deque
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from rclpy.node import Node
 from std_msgs.msg import Header
 
 from hmnet_ros.events import SECOND, STEP_NS
+from hmnet_ros.inference.benchmark import peak_memory_bytes
 from hmnet_ros.inference.live import LiveStream
 from hmnet_ros.msg import Stats
 from hmnet_ros.nodes.inputs import Input
@@ -90,7 +90,7 @@ class Health:
             latency_max_ms=slowest,
             backlog_ms=live.backlog_s * 1000,
             clock_offset_ns=live.camera.clock.offset_ns,
-            peak_memory_bytes=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
+            peak_memory_bytes=peak_memory_bytes(),
             **last.counts,
         )
         self._stats.publish(stats)

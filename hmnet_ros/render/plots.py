@@ -1,4 +1,4 @@
-"""Plots of tracking scores."""
+"""Plots of tracking scores and of timings."""
 
 from __future__ import annotations
 
@@ -27,4 +27,17 @@ def plot_curves(
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel("Share of frames")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
+    figure.savefig(path, dpi=100)
+
+
+def plot_steps(path: Path, title: str, runs_ms: Mapping[str, Any]) -> None:
+    """The time of each step, with a line for each run."""
+    figure = Figure(figsize=(8, 3), layout="constrained")
+    axes = figure.subplots()
+    for name, times_ms in runs_ms.items():
+        axes.plot(times_ms, ".-", linewidth=0.8, label=name)
+    axes.set_title(title, parse_math=False)
+    axes.set(xlabel="Step", ylabel="Time (ms)", ylim=(0, None))
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside right center")
     figure.savefig(path, dpi=100)

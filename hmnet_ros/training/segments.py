@@ -9,7 +9,7 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from hmnet_ros.inference.tuning import compile_attention
+from hmnet_ros.inference.tuned.cpu import compile_attention
 from hmnet_ros.models.hmnet import CYCLE, HMNet, Images, State, batch_tokens
 from hmnet_ros.simulation.chance import Chance
 from hmnet_ros.training.clips import Clip, Stream

@@ -71,15 +71,16 @@ def test_info_describes_a_recording_without_ros_or_torch(drive):
 
 
 @pytest.mark.parametrize("task", ["detection", "tracking"])
-def test_bench_times_both_paths(task, capsys):
-    assert (
-        main(["bench", f"--task={task}", "--steps=9", "--width=64", "--height=48", "--device=cpu"])
-        == 0
-    )
-    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[2:]] == [
-        "plain",
-        "tuned",
-    ]
+def test_bench_times_both_paths_by_stage(task, capsys, tmp_path):
+    options = ["--steps=9", "--width=64", "--height=48", f"--plot={tmp_path}/steps.png"]
+    assert main(["bench", f"--task={task}", "--device=cpu", *options]) == 0
+    header, *lines = capsys.readouterr().out.splitlines()
+    assert header.split()[-2:] == ["plain", "tuned"]
+    figures = np.array([line.split()[-2:] for line in lines], float)
+    assert np.isfinite(figures).all()
+    stages = figures[[line.startswith(" ") for line in lines]]
+    np.testing.assert_allclose(stages.sum(0), figures[0], atol=0.05)
+    assert (tmp_path / "steps.png").stat().st_size
 
 
 @pytest.mark.parametrize(

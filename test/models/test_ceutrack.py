@@ -110,8 +110,13 @@ def test_the_network_and_its_boxes_are_the_authors(checkpoint):
                 close(ours, GOLDEN[f"{key}/{name}"], 1e-4)
             if i == 1:
                 close(seen["blocks.0"][0][::9, ::37], GOLDEN[f"{key}/tokens_in"], 1e-4)
-                for n in (0, 5, 11):
-                    close(seen[f"blocks.{n}"][1][::9, ::37], GOLDEN[f"{key}/block{n}"], 1e-4)
+                for n in (
+                    0,
+                    5,
+                    11,
+                ):  # the last is run again, as the network wants few of its tokens
+                    tokens = model.blocks[n].forward(seen[f"blocks.{n}"][0][None])[0]
+                    close(tokens[::9, ::37], GOLDEN[f"{key}/block{n}"], 1e-4)
 
 
 def test_the_tuned_path_gives_the_same_box(checkpoint):

@@ -138,7 +138,13 @@ def test_the_perceiver_gives_the_golden_results(case, tuned):
     perceiver = Perceiver(
         path, *sensor, device="cpu", tuned=tuned, score_threshold=0.01, start_ns=0
     )
+    raws = []
+    perceiver._model.register_forward_hook(lambda _, __, raw: raws.append(raw[0].numpy()))
     results = {r.t_ns // STEP_NS - 1: r for r in run_all(perceiver, [*frames, events])}
     assert list(results) == list(range(21, 40))
     for step in (22, 27, 35, 39):
         assert_golden(results[step], data, step)
+        ours, theirs = raws[step - 21], data[f"s{step:02}_raw"]
+        if tuned and perceiver.spec.task == "detection":  # no classes where no box can come of it
+            ours[theirs[:, 4] < np.log(0.0101), 5:] = theirs[theirs[:, 4] < np.log(0.0101), 5:]
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=2e-4)

@@ -110,7 +110,7 @@ class Crop:
         return np.concatenate([centre - half, centre + half]), float(cell[0])
 
 
-def clip_box(box: Box, sensor: tuple[int, int]) -> Box:
+def clip_box(box: Box, sensor: tuple[int, ...]) -> Box:
     """On the sensor, and at least 10 pixels a side."""
     start = np.clip(box[:2], 0, np.maximum(np.subtract(sensor, _LEAST_SIDE), 0))
     return np.concatenate([start, np.minimum(np.maximum(box[2:], start + _LEAST_SIDE), sensor)])

@@ -19,6 +19,7 @@ from hmnet_ros.models.ceutrack.voxels import SLOTS
 from hmnet_ros.models.hmnet.layers import chain, linear
 
 _LEAST_SCORE = 1e-4
+_ALL = slice(None)
 
 
 def _norm(width: int) -> nn.LayerNorm:
@@ -77,8 +78,10 @@ class Block(nn.Module):
         self.qkv, self.proj = linear(arch.width, 3 * arch.width), linear(arch.width, arch.width)
         self.mlp = _mlp(arch)
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = x + self.proj(_attend(self.heads, *self.qkv(self.norm(x)).chunk(3, -1)))
+    def forward(self, x: Tensor, wanted: slice = _ALL) -> Tensor:
+        """Only the ``wanted`` tokens come out, but they attend to all."""
+        q, k, v = self.qkv(self.norm(x)).chunk(3, -1)
+        x = x[:, wanted] + self.proj(_attend(self.heads, q[:, wanted], k, v))
         return x + self.mlp(x)
 
 
@@ -137,11 +140,15 @@ class CEUTrack(nn.Module):
         arch = self.spec.architecture
         search = self.projections[-1](patch, voxels, self.search_positions)
         x = torch.cat([template, search], 1)
-        positions = torch.cat((self.template_positions,) * 2 + (self.search_positions,) * 2, 1)
-        for i, block in enumerate(self.blocks):
-            x = self.adapters[i](block(x), x, positions) if self.adapters else block(x)
-        colour, events = self.norm(x[:, -2 * arch.grid**2 :]).chunk(2, 1)
+        count = arch.grid**2
         if arch.released:  # its head reads the event tokens as they went in
-            events = search[:, arch.grid**2 :]
+            for block in self.blocks:
+                x = block(x, slice(-2 * count, -count) if block is self.blocks[-1] else _ALL)
+            colour, events = self.norm(x), search[:, count:]
+        else:
+            positions = torch.cat((self.template_positions,) * 2 + (self.search_positions,) * 2, 1)
+            for block, adapter in zip(self.blocks, self.adapters, strict=True):
+                x = adapter(block(x), x, positions)
+            colour, events = self.norm(x[:, -2 * count :]).chunk(2, 1)
         cells = torch.cat([colour, events], 2).unflatten(1, (arch.grid, arch.grid))
         return self.head(cells.permute(0, 3, 1, 2))

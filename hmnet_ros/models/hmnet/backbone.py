@@ -37,7 +37,10 @@ class State:
     table: KeyValues
     """Keys and values of all event kinds. They change only with the weights."""
     z3_delay: int = 0
-    """Steps by which z3's work is put off, up to 7. No result needs it sooner."""
+    """Steps by which z3's writes are put off, up to 7. Its update then ends the cycle.
+
+    No result needs either sooner, and steps become more even.
+    """
     step: int = 0
     """The number of the next step."""
     inputs: dict[int, Tensor] = field(default_factory=dict)
@@ -109,11 +112,14 @@ class Backbone(nn.Module):
             phase = state.step % period
             if phase == 1:
                 state.inputs[level] = before[level - 1]
-            if phase == 1 + (state.z3_delay if level == 2 else 0):
+            delay = state.z3_delay if level == 2 else 0
+            if phase == 1 + delay:
                 z = self._down_write(state, level)
                 if level == 2:
                     z = self._image_write(z, images)
-                state.z[level] = memory.update(memory.up_write(z, state.inputs.pop(level)))
+                state.z[level] = memory.up_write(z, state.inputs.pop(level))
+            if phase == (period - 1 if delay else 1):
+                state.z[level] = memory.update(state.z[level])
                 state.held[level] = memory.readout(state.z[level])
             if phase == 0 and state.step > 0:
                 state.visible[level] = state.held.pop(level)

@@ -42,12 +42,12 @@ class Towers(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         box = self.reg_conv(x)
         if self.cls_conv is None:
-            return _together(box, self.reg_pred, self.obj_pred, self.cls_pred).flatten(2)
-        parts = _together(box, self.reg_pred, self.obj_pred), self.cls_pred(self.cls_conv(x))
+            return together(box, self.reg_pred, self.obj_pred, self.cls_pred).flatten(2)
+        parts = together(box, self.reg_pred, self.obj_pred), self.cls_pred(self.cls_conv(x))
         return torch.cat(parts, dim=1).flatten(2)
 
 
-def _together(x: Tensor, *layers: Any) -> Tensor:
+def together(x: Tensor, *layers: Any) -> Tensor:
     """Several 1x1 convolutions of one map as one, as each alone would cost as much."""
     weights, biases = zip(*((layer.weight, layer.bias) for layer in layers), strict=True)
     return F.conv2d(x, torch.cat(weights), torch.cat(biases))

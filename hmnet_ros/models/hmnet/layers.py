@@ -59,8 +59,9 @@ class FeedForward(nn.Module):
         super().__init__()
         self.norm = nn.LayerNorm(channels)
         self.fc1 = linear(channels, ratio * channels)
+        self.act = nn.GELU()
         self.fc2 = linear(ratio * channels, channels)
 
     def forward(self, z: Tensor, written: Tensor) -> Tensor:
         z = z + written
-        return z + self.fc2(F.gelu(self.fc1(self.norm(z))))
+        return z + self.fc2(self.act(self.fc1(self.norm(z))))

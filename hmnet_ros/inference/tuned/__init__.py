@@ -1,0 +1,1 @@
+"""The tuned paths: faster operators, swapped in under the one model definition."""

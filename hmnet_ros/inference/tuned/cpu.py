@@ -1,0 +1,57 @@
+"""Which operators a model gets on a CPU."""
+
+from __future__ import annotations
+
+import ctypes
+import platform
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from hmnet_ros.inference.tuned.gated_towers import GatedTowers
+from hmnet_ros.inference.tuned.onnx_operator import OnnxOperator
+from hmnet_ros.inference.tuned.packed import pack
+from hmnet_ros.inference.tuned.sparse_attention import CompiledAttention
+from hmnet_ros.inference.tuned.stages import stages
+from hmnet_ros.jit import share_threads
+from hmnet_ros.models.hmnet import HMNet
+from hmnet_ros.models.hmnet.detection import DetectionHead
+
+_WIDE_CHANNELS = 64
+_M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3
+
+
+def compile_attention(model: HMNet) -> None:
+    """Swap in the compiled event attention. The model still trains, under the same keys."""
+    write = model.backbone.event_write
+    write.add_module("attention", CompiledAttention(write.attention.gate))
+
+
+def _keep_freed_memory() -> None:
+    """Otherwise glibc returns each step's maps to the kernel, and faults them in again."""
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_TOP_PAD, 256 << 20)
+    libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+
+
+def tune_for_cpu(model: HMNet, threads: int, score_threshold: Callable[[], float]) -> None:
+    """Swap in every tuned operator. The model then serves one sensor size, and no longer trains.
+
+    A wide model is bound by arithmetic: it gets less of that, spread over all ``threads``. A narrow
+    one is bound by calls, which end before a second thread could wake. So each of its stages
+    becomes one native call, and the second thread runs z2 and z3 beside z1.
+    """
+    compile_attention(model)
+    wide = model.spec.architecture.channels[0] >= _WIDE_CHANNELS
+    if wide and (platform.system(), platform.machine()) == ("Linux", "x86_64"):
+        share_threads(threads)
+        _keep_freed_memory()
+        for stage in stages(model):
+            pack(stage.module)
+        if isinstance(model.head, DetectionHead) and model.spec.architecture.class_tower:
+            for level, towers in enumerate(model.head.levels):
+                model.head.levels[level] = GatedTowers(towers, score_threshold)
+        return
+    background = ThreadPoolExecutor(1, "memories") if threads > 1 and not wide else None
+    for stage in stages(model):
+        where = background if stage.level else None
+        stage.replace(OnnxOperator(stage.module, threads if wide else 1, where))

@@ -1,0 +1,35 @@
+"""The stateless parts of an HMNet, between which the schedule passes tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from torch import nn
+
+from hmnet_ros.models.hmnet import HMNet
+
+
+class Stage(NamedTuple):
+    owner: nn.Module
+    name: str
+    level: int
+    """0 for what a step waits for; 1 and 2 for the work of z2 and z3, which has slack."""
+
+    @property
+    def module(self) -> nn.Module:
+        return self.owner.get_submodule(self.name)
+
+    def replace(self, module: nn.Module) -> None:
+        self.owner.add_module(self.name, module)
+
+
+def stages(model: HMNet) -> Iterator[Stage]:
+    """All whose shapes are fixed by the sensor, which leaves out the attention to events."""
+    backbone = model.backbone
+    yield from (Stage(backbone.event_write, name, 0) for name in ("query", "merge"))
+    for level, memory in enumerate(backbone.levels):
+        yield from (Stage(memory, name, level) for name in dict(memory.named_children()))
+    if model.spec.uses_frames:
+        yield Stage(backbone, "image_write", 2)
+    yield Stage(model, "head", 0)
