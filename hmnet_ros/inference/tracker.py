@@ -19,8 +19,8 @@ from hmnet_ros.errors import SettingError
 from hmnet_ros.events import MS, SECOND, Events, Frame
 from hmnet_ros.events.data import check_sensor
 from hmnet_ros.inference.devices import choose_device
+from hmnet_ros.inference.tuned.cpu import tracker_for_cpu
 from hmnet_ros.inference.tuned.cuda import check_agreement, graphed
-from hmnet_ros.inference.tuned.onnx_operator import OnnxOperator
 from hmnet_ros.models.ceutrack.architecture import SEARCH, TEMPLATE
 from hmnet_ros.models.ceutrack.crops import Box, Crop, clip_box
 from hmnet_ros.models.zoo import load_tracker
@@ -63,7 +63,7 @@ class Tracker:
         tuned: Swap in faster operators. False runs the plain torch modules in float32.
         score_threshold: Below it, the target is lost. By default, the model's own. With 0 it never
             is, as in the authors' code.
-        threads: For the tuned CPU path. By default, as many as torch uses.
+        threads: As for :class:`Perceiver`.
 
     Raises:
         ModelError: If the model cannot be had, or the tuned CUDA path fails its check.
@@ -92,9 +92,7 @@ class Tracker:
         self.network: torch.nn.Module = self._model
         self._targets = 0
         if tuned and self.device.type == "cpu":
-            wide = spec.architecture.width > 128  # a narrow one ends before a second thread wakes
-            threads = (threads or torch.get_num_threads()) if wide else 1
-            self.network = OnnxOperator(self._model, threads)
+            self.network = tracker_for_cpu(self._model, threads or torch.get_num_threads())
             self._rehearse()
         elif tuned:
             self._tune_for_cuda()

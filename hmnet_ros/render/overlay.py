@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 
 from hmnet_ros.events import MS, Events, Frame
 from hmnet_ros.inference import Detections, Result, Segmentation, Track
+from hmnet_ros.jit import kernel
 from hmnet_ros.models.ceutrack import TrackerSpec
 from hmnet_ros.models.hmnet import ModelSpec
-from hmnet_ros.render.painters import paint_boxes, paint_depth, paint_labels, paint_track
+from hmnet_ros.render.painters import Picture, paint_boxes, paint_depth, paint_labels, paint_track
+
+Column = NDArray[np.integer]
 
 _TRAIL_NS = 20 * MS
 _KEPT_NS = 200 * MS
@@ -21,12 +24,26 @@ _LEAST_WIDTH = 600
 _POLARITY_COLOURS = np.array([(70, 130, 255), (255, 95, 80)], np.uint8)
 
 
+@kernel
+def _paint_events(
+    picture: Picture, now_ns: int, t_ns: Column, x: Column, y: Column, p: Column
+) -> None:
+    height, width, _ = picture.shape
+    for i in range(len(t_ns)):
+        if 0 < now_ns - t_ns[i] <= _TRAIL_NS and x[i] < width and y[i] < height:
+            for channel in range(3):
+                colour = _POLARITY_COLOURS[min(p[i], 1), channel]
+                picture[y[i], x[i], channel] = picture[y[i], x[i], channel] // 4 + colour // 4 * 3
+
+
 class Overlay:
     """Remembers the last moments of a stream. One thread may observe while another draws."""
 
     def __init__(self) -> None:
         self._events: deque[Events] = deque(maxlen=2000)
         self._frames: deque[Frame] = deque(maxlen=8)
+        none = Events.allocate()  # compiled now, and not in the middle of a stream
+        _paint_events(np.empty((1, 1, 3), np.uint8), 0, none.t_ns, none.x, none.y, none.p)
 
     def observe(self, item: Events | Frame) -> None:
         if isinstance(item, Frame):
@@ -41,19 +58,17 @@ class Overlay:
     ) -> NDArray[np.uint8]:
         """An RGB picture of the result's instant. Small sensors are enlarged by a whole factor."""
         width, height = sensor
-        picture = np.full((height, width, 3), 24, np.uint8)
+        picture: Picture = np.full((height, width, 3), 24, np.uint8)
         frames = [f for f in self._frames.copy() if 0 <= result.t_ns - f.t_ns < _STALE_FRAME_NS]
         if frames:
-            picture[:] = np.atleast_3d(cv2.resize(frames[-1].pixels, (width, height)))
+            picture = cv2.resize(frames[-1].pixels, (width, height))
+            picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB) if picture.ndim == 2 else picture
         # Under a map, events would hide the frame, and are shown only if there is none.
         for events in (
             self._events.copy() if isinstance(result, Detections | Track) or not frames else ()
         ):
             if events.t_ns[-1] >= result.t_ns - _TRAIL_NS:
-                age_ns = result.t_ns - events.t_ns
-                shown = events[(age_ns > 0) & (age_ns <= _TRAIL_NS)].inside(width, height)
-                behind = picture[shown.y, shown.x]
-                picture[shown.y, shown.x] = behind // 4 + _POLARITY_COLOURS[shown.p] // 4 * 3
+                _paint_events(picture, result.t_ns, events.t_ns, events.x, events.y, events.p)
 
         zoom = min(-(-_LEAST_WIDTH // width), 4)
         large = cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)

@@ -7,16 +7,21 @@ import platform
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+from torch import nn
+
 from hmnet_ros.inference.tuned.gated_towers import GatedTowers
 from hmnet_ros.inference.tuned.onnx_operator import OnnxOperator
 from hmnet_ros.inference.tuned.packed import pack
 from hmnet_ros.inference.tuned.sparse_attention import CompiledAttention
 from hmnet_ros.inference.tuned.stages import stages
 from hmnet_ros.jit import share_threads
+from hmnet_ros.models.ceutrack import CEUTrack
 from hmnet_ros.models.hmnet import HMNet
 from hmnet_ros.models.hmnet.detection import DetectionHead
 
 _WIDE_CHANNELS = 64
+_WIDE_TOKENS = 256
+_CAN_PACK = (platform.system(), platform.machine()) == ("Linux", "x86_64")
 _M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3
 
 
@@ -26,9 +31,9 @@ def compile_attention(model: HMNet) -> None:
     write.add_module("attention", CompiledAttention(write.attention.gate))
 
 
-def _keep_freed_memory() -> None:
-    """Otherwise glibc returns each step's maps to the kernel, and faults them in again."""
-    libc = ctypes.CDLL(None)
+def _prepare_for_packed_layers(threads: int) -> None:
+    share_threads(threads)
+    libc = ctypes.CDLL(None)  # which would return each step's maps, and fault them in again
     libc.mallopt(_M_TOP_PAD, 256 << 20)
     libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
 
@@ -42,9 +47,8 @@ def tune_for_cpu(model: HMNet, threads: int, score_threshold: Callable[[], float
     """
     compile_attention(model)
     wide = model.spec.architecture.channels[0] >= _WIDE_CHANNELS
-    if wide and (platform.system(), platform.machine()) == ("Linux", "x86_64"):
-        share_threads(threads)
-        _keep_freed_memory()
+    if wide and _CAN_PACK:
+        _prepare_for_packed_layers(threads)
         for stage in stages(model):
             pack(stage.module)
         if isinstance(model.head, DetectionHead) and model.spec.architecture.class_tower:
@@ -55,3 +59,13 @@ def tune_for_cpu(model: HMNet, threads: int, score_threshold: Callable[[], float
     for stage in stages(model):
         where = background if stage.level else None
         stage.replace(OnnxOperator(stage.module, threads if wide else 1, where))
+
+
+def tracker_for_cpu(model: CEUTrack, threads: int) -> nn.Module:
+    """What to call instead of a tracker's network, by the rule of :func:`tune_for_cpu`."""
+    wide = model.spec.architecture.width >= _WIDE_TOKENS
+    if wide and _CAN_PACK:
+        _prepare_for_packed_layers(threads)
+        pack(model)
+        return model
+    return OnnxOperator(model, threads if wide else 1)

@@ -34,8 +34,9 @@ class GatedTowers(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         towers = self._towers
-        if not self._rehearsed:  # or the first crowded step would have to prepare the dense layers
+        if not self._rehearsed:  # or the first step that needs either way would have to prepare it
             towers.cls_conv(x)
+            self._on_patches[0](torch.zeros(_PATCHES, 9 * x.shape[1]))
             self._rehearsed = True
         box = together(towers.reg_conv(x), towers.reg_pred, towers.obj_pred)
         wanted = [box[:, OBJECT].sigmoid() >= 0.999 * self._score_threshold()]

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from numba import config, int64, prange, set_num_threads
-from numba import uint64 as index  # signed indices may count from the end, which bars vectorising
+from numba import uint64 as u  # signed indices may count from the end, which bars vectorising
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -23,54 +23,63 @@ Operator = Callable[[Tensor], Tensor]
 _TILE, _SIDE = 4, 6
 _BAND_BYTES = 7 << 20
 """A large map is done in bands, so that their transforms stay in cache."""
-
-
-def _evaluation(terms: int) -> NDArray[np.float64]:
-    """From a polynomial's coefficients to its values at five points and at infinity."""
-    return np.vstack([np.vander([0, 1, -1, 0.5, -2], terms, increasing=True), np.eye(terms)[-1]])
-
-
-_FORTH = np.ascontiguousarray(np.linalg.inv(_evaluation(_SIDE)).T, np.float32)
-_BACK = np.ascontiguousarray(_evaluation(_TILE).T, np.float32)
-_SPREAD = torch.from_numpy(np.kron(_evaluation(3), _evaluation(3))).float()
+_POINTS = (0, 1, -1, 2, -2)
+_SCALES = np.array([[1 / 4], [-1 / 6], [-1 / 6], [1 / 24], [1 / 24]])
+_G = np.vstack([np.vander(_POINTS, 3, increasing=True) * _SCALES, [0, 0, 1]])
+_SPREAD = torch.from_numpy(np.kron(_G, _G)).float()
+_2, _4, _5, _8 = np.array([2, 4, 5, 8], np.float32)
 
 
 @kernel
-def _mix(by: Floats, source: Floats, start: int, step: int, out: Floats, at: int, n: int) -> None:
-    """``n`` values of ``out`` become a weighted sum of six runs of ``source``, ``step`` apart."""
+def _forth(x: Floats, start: int, step: int, out: Floats, at: int, n: int) -> None:
+    """B transposed: from six runs of ``n`` values, ``step`` apart, to six in a row."""
     for i in range(n):
-        total = np.float32(0)
-        for k in range(_SIDE):
-            total += by[k] * source[index(start + k * step) + index(i)]
-        out[index(at) + index(i)] = total
+        a, b, c = x[u(start + i)], x[u(start + step + i)], x[u(start + 2 * step + i)]
+        d, e, f = x[u(start + 3 * step + i)], x[u(start + 4 * step + i)], x[u(start + 5 * step + i)]
+        out[u(at + i)] = _4 * a - _5 * c + e
+        out[u(at + n + i)] = e - _4 * c + (d - _4 * b)
+        out[u(at + 2 * n + i)] = e - _4 * c - (d - _4 * b)
+        out[u(at + 3 * n + i)] = e - c + _2 * (d - b)
+        out[u(at + 4 * n + i)] = e - c - _2 * (d - b)
+        out[u(at + 5 * n + i)] = _4 * b - _5 * d + f
 
 
 @kernel
-def _transform_tile(x: Floats, top: int, left: int, scratch: Floats, out: Floats) -> None:
+def _back(x: Floats, start: int, out: Floats, at: int, n: int) -> None:
+    """A transposed: from six adjacent runs of ``n`` values to four."""
+    for i in range(n):
+        a, b, c = x[u(start + i)], x[u(start + n + i)], x[u(start + 2 * n + i)]
+        d, e, f = x[u(start + 3 * n + i)], x[u(start + 4 * n + i)], x[u(start + 5 * n + i)]
+        out[u(at + i)] = a + (b + c) + (d + e)
+        out[u(at + n + i)] = b - c + _2 * (d - e)
+        out[u(at + 2 * n + i)] = b + c + _4 * (d + e)
+        out[u(at + 3 * n + i)] = b - c + _8 * (d - e) + f
+
+
+@kernel
+def _transform_tile(x: Floats, top: int, left: int, out: Floats) -> None:
     rows, columns, channels = x.shape
-    line, padded, half, flat = _SIDE * channels, scratch[0], scratch[1], x.reshape(-1)
-    source, start, step = flat, (top * columns + left) * channels, columns * channels
+    line, source, half = _SIDE * channels, x.reshape(-1), np.empty_like(out)
+    start, step = (top * columns + left) * channels, columns * channels
     if min(top, left) < 0 or top + _SIDE > rows or left + _SIDE > columns:
-        padded[:] = 0
+        padded = np.zeros_like(out)
         first, last = max(0, -left) * channels, min(_SIDE, columns - left) * channels
         for row in range(max(0, -top), min(_SIDE, rows - top)):
             for i in range(first, last):
-                padded[index(row * line + i)] = flat[index(start + row * step + i)]
+                padded[u(row * line + i)] = source[u(start + row * step + i)]
         source, start, step = padded, 0, line
-    for i in range(_SIDE):
-        _mix(_FORTH[i], source, start, step, half, 0, line)
-        for j in range(_SIDE):
-            _mix(_FORTH[j], half, 0, channels, out, i * line + j * channels, channels)
+    _forth(source, start, step, half, 0, line)
+    for row in range(_SIDE):
+        _forth(half, row * line, channels, out, row * line, channels)
 
 
 @parallel_kernel
 def _transform(x: Floats, top: int, out: Floats) -> None:
     """``out`` is (tiles down, tiles across, points * channels), from row ``top`` of ``x`` on."""
-    down, across, length = out.shape
+    down, across, _ = out.shape
     for tile in prange(down * across):
         i, j = divmod(int64(tile), across)
-        scratch = np.empty((2, length), np.float32)
-        _transform_tile(x, top + i * _TILE - 1, j * _TILE - 1, scratch, out[i, j])
+        _transform_tile(x, top + i * _TILE - 1, j * _TILE - 1, out[i, j])
 
 
 @parallel_kernel
@@ -79,12 +88,17 @@ def _restore(sums: Floats, top: int, out: Floats) -> None:
     line, flat = _SIDE * channels, out.reshape(-1)
     for tile in prange(down * across):
         i, j = divmod(int64(tile), across)
-        half = np.empty(line, np.float32)
-        for a in range(min(_TILE, rows - top - i * _TILE)):
-            _mix(_BACK[a], sums[i, j], 0, line, half, 0, line)
-            for b in range(min(_TILE, columns - j * _TILE)):
-                at = ((top + i * _TILE + a) * columns + j * _TILE + b) * channels
-                _mix(_BACK[b], half, 0, channels, flat, at, channels)
+        half, inside = np.empty(_TILE * line, np.float32), min(_TILE, columns - j * _TILE)
+        _back(sums[i, j], 0, half, 0, line)
+        for row in range(min(_TILE, rows - top - i * _TILE)):
+            at = ((top + i * _TILE + row) * columns + j * _TILE) * channels
+            if inside == _TILE:
+                _back(half, row * line, flat, at, channels)
+            else:  # the tile overhangs the map
+                cells = np.empty(_TILE * channels, np.float32)
+                _back(half, row * line, cells, 0, channels)
+                for k in range(inside * channels):
+                    flat[u(at + k)] = cells[k]
 
 
 class Winograd:
