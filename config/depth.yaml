@@ -5,9 +5,9 @@
     model: "auto"
     # auto, cpu, cuda or cuda:N.
     device: "auto"
-    # Use the faster CPU operators. false runs plain torch.
+    # Use the faster operators. false runs plain torch in float32.
     tuned: true
-    # For the tuned path. 0 is one for each core.
+    # For the tuned CPU path. 0 is one for each core.
     threads: 0
     # Results a second of event time. 0 is 20 for maps, and else all.
     publish_rate: 0.0

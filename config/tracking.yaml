@@ -5,9 +5,9 @@
     model: "auto"
     # auto, cpu, cuda or cuda:N.
     device: "auto"
-    # Use the faster CPU operators. false runs plain torch.
+    # Use the faster operators. false runs plain torch in float32.
     tuned: true
-    # For the tuned path. 0 is one for each core.
+    # For the tuned CPU path. 0 is one for each core.
     threads: 0
     # The least score of a box or a target. 0 is the model's own.
     score_threshold: 0.0

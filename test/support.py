@@ -65,6 +65,18 @@ def frames_of(items):
     return [item for item in items if isinstance(item, Frame)]
 
 
+def same_items(a, b):
+    """Whether two streams hold the same events and frames, however they are split."""
+
+    def contents(items):
+        events, frames = vars(events_of(items)).values(), frames_of(items)
+        return [column.tobytes() for column in events], [
+            (f.t_ns, f.pixels.tobytes()) for f in frames
+        ]
+
+    return contents(list(a)) == contents(list(b))
+
+
 def run_all(perceiver, items):
     return [result for item in items for result in perceiver.feed(item)] + perceiver.flush()
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+import re
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from pathlib import Path
 from typing import TypeVar
 
 from hmnet_ros.files import refuse_existing
 from hmnet_ros.recordings import Recording, open_recording
+from hmnet_ros.recordings.formats import FORMATS
 from hmnet_ros.settings import Settings
 from hmnet_ros.tasks import TASKS
 
@@ -40,17 +42,28 @@ def read_settings(arguments: Namespace, settings: type[Declared]) -> Declared:
 
 def add_recording(parser: ArgumentParser, optional: str = "") -> None:
     """``optional`` says what happens without one."""
-    text = f"A ROS 2 bag, a ROS 1 .bag or an .aedat4 file. {optional}"
+    text = f"The path of {FORMATS}. {optional}"
     parser.add_argument("recording", nargs="?" if optional else None, help=text)
-    parser.add_argument("--events-topic", help="Which events to read, where a bag has several.")
+    parser.add_argument("--events-topic", help="Which events to read, where a file has several.")
     parser.add_argument(
         "--image-topic",
         help="Which frames to read; '' for none. By default, those beside the events.",
     )
+    parser.add_argument(
+        "--sensor", type=_size, metavar="WxH", help="Its size, where the file does not give it."
+    )
+
+
+def _size(text: str) -> tuple[int, int]:
+    sides = re.fullmatch(r"\s*(\d{1,9})\s*[xX\u00d7,]\s*(\d{1,9})\s*", text)
+    if sides is None:
+        raise ArgumentTypeError(f"must be a width and a height, such as 640x480, not {text!r}")
+    return int(sides[1]), int(sides[2])
 
 
 def read_recording(arguments: Namespace) -> Recording:
-    return open_recording(arguments.recording, arguments.events_topic, arguments.image_topic)
+    topics = arguments.events_topic, arguments.image_topic
+    return open_recording(arguments.recording, *topics, arguments.sensor)
 
 
 def add_output(parser: ArgumentParser, default: str) -> None:

@@ -56,7 +56,7 @@ def run(arguments: Namespace) -> None:
         recording = shared.read_recording(arguments)
         # One node after another, so that each one's latency is its own.
         trials = through_ros(
-            recording, {task: ModelOptions(model) for task, model in models.items()}, demo.rate
+            arguments, {task: ModelOptions(model) for task, model in models.items()}, demo.rate
         )
         specs = [load_hmnet(model).spec for model in models.values()]
         video_path.parent.mkdir(parents=True, exist_ok=True)

@@ -13,6 +13,7 @@ from hmnet_ros.errors import HmnetError, SettingError
 COMMANDS = {
     "run": "Run a model on a recording, and write its results and a video.",
     "info": "Describe a recording.",
+    "convert": "Turn a recording into a ROS 2 bag.",
     "models": "List, describe and download models.",
     "play": "Publish a recording on ROS topics.",
     "demo": "Play a recording into the nodes, and write a video and a latency summary.",

@@ -17,9 +17,8 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rosgraph_msgs.msg import Clock
 
-from hmnet_ros.errors import MessageError, SettingError
+from hmnet_ros.errors import SettingError
 from hmnet_ros.events import SECOND
-from hmnet_ros.events.messages import as_cdr
 from hmnet_ros.msg import Stats
 from hmnet_ros.nodes.runtime import message_class
 from hmnet_ros.recordings.recording import Delivery, Recording
@@ -98,13 +97,9 @@ class Player(Node):
 
     def _deliveries(self, loop: bool) -> Iterator[Delivery]:
         while True:
-            for delivery in self._recording.deliveries():
-                try:
-                    yield delivery._replace(message=as_cdr(delivery.message))
-                except MessageError as error:
-                    self.get_logger().warning(
-                        f"skipped a message: {error}", throttle_duration_sec=5.0
-                    )
+            yield from self._recording.ros2_deliveries(
+                lambda text: self.get_logger().warning(text, throttle_duration_sec=5.0)
+            )
             if not loop:
                 return
 

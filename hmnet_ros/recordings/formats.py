@@ -7,24 +7,47 @@ from pathlib import Path
 
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.recordings.aedat4 import Aedat4
+from hmnet_ros.recordings.arrays import Arrays
 from hmnet_ros.recordings.bags import Bag
+from hmnet_ros.recordings.hdf5 import Hdf5
+from hmnet_ros.recordings.prophesee import Prophesee
 from hmnet_ros.recordings.recording import Recording
+
+FORMATS = (
+    "a ROS 2 bag (folder, .mcap, .db3), "
+    "or a .bag, .aedat4, .raw, .dat, .h5, .hdf5, .npy or .npz file"
+)
 
 
 def open_recording(
-    path: str | os.PathLike[str], events_topic: str | None = None, image_topic: str | None = None
+    path: str | os.PathLike[str],
+    events_topic: str | None = None,
+    image_topic: str | None = None,
+    sensor: tuple[int, int] | None = None,
 ) -> Recording:
-    """Open a ROS 2 bag (a folder, ``.mcap`` or ``.db3``), a ROS 1 ``.bag`` or an ``.aedat4``.
+    """Open a recording of any of the ``FORMATS``.
 
     Args:
         path: The file or folder.
-        events_topic: Needed only where a bag has several.
+        events_topic: Needed only where a file has several cameras.
         image_topic: By default, the one beside the events. An empty string means no frames.
+        sensor: Width and height, for a file that does not give them.
 
     Raises:
         RecordingError: If the recording is missing, damaged or ambiguous.
     """
-    path = Path(path).expanduser()
+    recording = _open(Path(path).expanduser(), events_topic, image_topic, sensor)
+    if sensor is not None and tuple(sensor) != (recording.width, recording.height):
+        raise RecordingError(
+            f"{path} is from a sensor of {recording.width}x{recording.height}, "
+            f"not {sensor[0]}x{sensor[1]}"
+        )
+    return recording
+
+
+def _open(
+    path: Path, events_topic: str | None, image_topic: str | None, sensor: tuple[int, int] | None
+) -> Recording:
     if not path.exists():
         raise RecordingError(f"the recording {path} does not exist")
     if path.name == "metadata.yaml":
@@ -35,8 +58,13 @@ def open_recording(
         )
     if path.is_dir() or path.suffix in (".mcap", ".db3", ".bag"):
         return Bag(path, events_topic, image_topic)
-    if path.suffix.lower() == ".aedat4":
-        return Aedat4(path, frames=image_topic != "")
-    raise RecordingError(
-        f"{path} is not a ROS 2 bag (folder, .mcap, .db3), a .bag or an .aedat4 file"
-    )
+    suffix, frames = path.suffix.lower(), image_topic != ""
+    if suffix == ".aedat4":
+        return Aedat4(path, frames)
+    if suffix in (".raw", ".dat"):
+        return Prophesee(path, sensor)
+    if suffix in (".h5", ".hdf5"):
+        return Hdf5(path, events_topic, frames, sensor)
+    if suffix in (".npy", ".npz"):
+        return Arrays(path, sensor)
+    raise RecordingError(f"{path} is not {FORMATS}")

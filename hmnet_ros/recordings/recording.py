@@ -5,12 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from bisect import insort
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from hmnet_ros.errors import MessageError
 from hmnet_ros.events import MS, Events, Frame
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.messages import (
@@ -18,6 +19,7 @@ from hmnet_ros.events.messages import (
     IMAGE,
     Header,
     Message,
+    as_cdr,
     event_packet,
     image_message,
 )
@@ -85,6 +87,14 @@ class Recording(ABC):
     def deliveries(self) -> Iterator[Delivery]:
         """The contents as messages, for playing."""
         return as_deliveries(self._stored_items(), self.width, self.height)
+
+    def ros2_deliveries(self, warn: Callable[[str], object]) -> Iterator[Delivery]:
+        """The same as ROS 2 sends them, without any ROS 1 message too damaged to translate."""
+        for delivery in self.deliveries():
+            try:
+                yield delivery._replace(message=as_cdr(delivery.message))
+            except MessageError as error:
+                warn(f"skipped a message: {error}")
 
 
 def as_deliveries(items: Iterable[Events | Frame], width: int, height: int) -> Iterator[Delivery]:

@@ -1,8 +1,9 @@
 """Real recordings against the figures of independent decoders."""
 
 import pytest
-from support import events_of, frames_of, outside
+from support import events_of, frames_of, outside, same_items
 
+from hmnet_ros.cli.main import main
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import Events
 from hmnet_ros.recordings import open_recording
@@ -42,6 +43,21 @@ EVENTS = {
     "vga_evt3_ros1.bag": EVT3,
     "synthetic_mono": (100, 34450, 26450, 50, 0, 99000),
 }
+# Files that do not give their sensor's size: that size, and the same figures in microseconds.
+BARE = {
+    "hd_evt3_driving.raw": ((1280, 720), 219596, 159113225, 85638051, 115532, 11718656, 11727457),
+    "vga_evt2_sparks.raw": ((640, 480), 521252, 128979953, 216346680, 185861, 913716224, 913812095),
+    "ncars_sample.dat": ((78, 42), 2009, 93457, 40463, 1350, 0, 99952),
+}
+for name, *sums, first_us, span_us in [
+    ("test_frame0000000", 79934, 16217141, 10865737, 36627, 1672932172785744, 40000),
+    ("test_frame0000010", 24226, 4392293, 2568932, 11920, 1672932173345743, 40001),
+    ("test_frame0000062", 61376, 9655199, 7958626, 30737, 1672932175905746, 40000),
+    ("train_frame0017525", 2498, 434315, 426067, 1047, 1677325148906694, 39981),
+    ("val_frame0001566", 17691, 2212788, 2382397, 14785, 1674050002090794, 40001),
+]:
+    BARE[f"pedro/{name}.npy"] = ((346, 260), *sums, first_us, first_us + span_us)
+EVENTS |= {name: (*row[1:5], row[5] * 1000, row[6] * 1000) for name, row in BARE.items()}
 # Count; first and last time; sum of pixels.
 FRAMES = {
     name: (59, 1589163147365215000, 1589163149685216000, 409067057)
@@ -56,9 +72,24 @@ TIME_SUMS = {
 }
 
 
+def opened(name):
+    return open_recording(outside(f"recordings/{name}"), sensor=BARE.get(name, [None])[0])
+
+
+@pytest.mark.parametrize("name", EVENTS)
+def test_survives_conversion_event_for_event(name, tmp_path):
+    source = opened(name)
+    size = f"--sensor={source.width}x{source.height}"
+    assert main(["convert", str(source.path), str(tmp_path / "bag"), size]) == 0
+    bag = open_recording(tmp_path / "bag")
+    assert (bag.width, bag.height, bag.topics) == (source.width, source.height, source.topics)
+    assert same_items(bag, source)
+    assert bag.counters.faults() == {}
+
+
 @pytest.mark.parametrize("name", EVENTS)
 def test_decodes_to_the_known_figures_in_time_order(name):
-    recording = open_recording(outside(f"recordings/{name}"))
+    recording = opened(name)
     items = list(recording)
     e, frames = events_of(items), frames_of(items)
     assert (len(e), e.x.sum(), e.y.sum(), e.p.sum(), e.t_ns[0], e.t_ns[-1]) == EVENTS[name]

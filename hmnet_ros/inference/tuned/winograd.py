@@ -59,7 +59,8 @@ def _back(x: Floats, start: int, out: Floats, at: int, n: int) -> None:
 @kernel
 def _transform_tile(x: Floats, top: int, left: int, out: Floats) -> None:
     rows, columns, channels = x.shape
-    line, source, half = _SIDE * channels, x.reshape(-1), np.empty_like(out)
+    line, half = _SIDE * channels, np.empty_like(out)
+    source: Floats = x.reshape(-1)
     start, step = (top * columns + left) * channels, columns * channels
     if min(top, left) < 0 or top + _SIDE > rows or left + _SIDE > columns:
         padded = np.zeros_like(out)

@@ -1,0 +1,81 @@
+"""What the files of bare events share: they may not say how large their sensor is."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+from zlib import error as InflateError
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hmnet_ros.errors import RecordingError
+from hmnet_ros.events import Events, Frame
+from hmnet_ros.events.data import check_sensor
+from hmnet_ros.recordings.recording import DRIVER_TOPICS, Recording
+
+CHUNK = 1 << 16
+"""Events or words that are read at a time."""
+_LATEST_US = 2**31 * 10**6
+"""The end of ROS time."""
+
+
+class BareRecording(Recording):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.topics = list(DRIVER_TOPICS[:1])
+
+    @abstractmethod
+    def _chunks(self) -> Iterator[Events | Frame]:
+        """The contents in the file's own order."""
+
+    def _set_sensor(self, sensor: tuple[int, int] | None) -> None:
+        if sensor is None:
+            raise RecordingError(
+                f"{self.path} does not give its sensor's size: set sensor, as in --sensor 640x480"
+            )
+        check_sensor(*sensor)
+        self.width, self.height = sensor
+
+    def _stored_items(self) -> Iterator[Events | Frame]:
+        with self._failures_named():
+            for item in self._chunks():
+                if isinstance(item, Frame):
+                    self.counters.frames += 1
+                    yield item
+                elif len(item):
+                    if item.inside(self.width, self.height) is not item:
+                        raise RecordingError(
+                            f"{self.path} has events up to x={item.x.max()}, y={item.y.max()}, "
+                            f"past a sensor of {self.width}x{self.height}: "
+                            "the size is wrong, or the file is damaged"
+                        )
+                    self.counters.events += len(item)
+                    yield item
+
+    @contextmanager
+    def _failures_named(self) -> Iterator[None]:
+        try:
+            yield
+        except RecordingError:
+            raise
+        except (OSError, ValueError, KeyError, EOFError, BadZipFile, InflateError) as error:
+            raise RecordingError(
+                f"{self.path} cannot be read as {self.format} events: {error}"
+            ) from error
+
+
+def events_from(t_us: NDArray[Any], x: NDArray[Any], y: NDArray[Any], p: NDArray[Any]) -> Events:
+    """From columns of any numeric type. Raises ``ValueError`` if they cannot be what they claim."""
+    if not ((t_us >= 0) & (t_us < _LATEST_US)).all():
+        raise ValueError(f"its times reach from {t_us.min()} to {t_us.max()}, in microseconds")
+    if any((column != np.floor(column)).any() for column in (t_us, x, y)):
+        raise ValueError("its times must be whole microseconds, and x and y whole pixels")
+    if not np.isin(p, (-1, 0, 1)).all():
+        raise ValueError("its polarities must be -1, 0 or 1")
+    whole: list[Any] = [column.astype(np.int64) for column in (t_us, x, y, p)]
+    return Events(whole[0] * 1000, *whole[1:])

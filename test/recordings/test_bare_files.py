@@ -1,0 +1,188 @@
+"""Prophesee, HDF5 and NumPy files, written here in each format's layout."""
+
+import tracemalloc
+
+import h5py
+import hdf5plugin
+import numpy as np
+import pytest
+from support import EPOCH, evt3_words, frames_of, random_events, same_items
+
+from hmnet_ros.cli.main import main
+from hmnet_ros.errors import RecordingError
+from hmnet_ros.events import MS, Events, Frame
+from hmnet_ros.recordings import open_recording
+
+SIZE = (64, 48)
+EVENTS = random_events(1, 400, per_ms=200)  # more than is read at a time
+
+
+def columns(events):
+    return events.t_ns // 1000, *(column.astype(int) for column in (events.x, events.y, events.p))
+
+
+def later(events, by_ns):
+    return Events(events.t_ns + by_ns, events.x, events.y, events.p)
+
+
+def write_evt2(path, events, header="% evt 2.0\n"):
+    t, x, y, p = columns(events)
+    pairs = [8 << 28 | t >> 6 & 0xFFFFFFF, p << 28 | (t & 63) << 22 | x << 11 | y]
+    path.write_bytes(header.encode() + np.column_stack(pairs).astype("<u4").tobytes())
+
+
+def write_evt3(path, events, header="% evt 3.0\n"):
+    path.write_bytes(header.encode() + np.array(evt3_words(events), "<u2").tobytes())
+
+
+def write_dat(path, events, header="% Version 2\n"):
+    t, x, y, p = columns(events)
+    records = np.column_stack([t, x | y << 14 | p << 28]).astype("<u4")
+    path.write_bytes(header.encode() + b"\x0c\x08" + records.tobytes())
+
+
+def write_dsec(path, events):
+    t, *rest = columns(events)
+    with h5py.File(path, "w") as file:
+        file["t_offset"] = t[0]
+        for name, column, kind in zip(
+            "txyp", [t - t[0], *rest], ["u4", "u2", "u2", "u1"], strict=True
+        ):
+            file.create_dataset(f"events/{name}", data=column.astype(kind), **hdf5plugin.Blosc())
+
+
+def write_mvsec(path, events, frames=(), sides=("left",)):
+    t, x, y, p = columns(events)
+    with h5py.File(path, "w") as file:
+        for side in sides:
+            file[f"davis/{side}/events"] = np.column_stack([x, y, t / 1e6, 2 * p - 1])
+            if frames:
+                file[f"davis/{side}/image_raw"] = [frame.pixels for frame in frames]
+                file[f"davis/{side}/image_raw_ts"] = [frame.t_ns / 1e9 for frame in frames]
+
+
+WRITERS = {
+    "evt2.raw": write_evt2,
+    "evt3.RAW": write_evt3,
+    "events_td.dat": write_dat,
+    "events.h5": write_dsec,
+    "data.hdf5": write_mvsec,
+    "rows.npy": lambda path, e: np.save(path, np.column_stack(columns(e))),
+    "floats.npy": lambda path, e: np.save(path, np.array(columns(e), float).T),
+    "fields.npy": lambda path, e: np.save(
+        path, np.rec.fromarrays(columns(e)[::-1], names="p,y,x,t")
+    ),
+    "arrays.npz": lambda path, e: np.savez_compressed(
+        path, **dict(zip("txyp", columns(e), strict=True))
+    ),
+}
+
+
+@pytest.fixture(params=WRITERS)
+def path(request, tmp_path):
+    WRITERS[request.param](tmp_path / request.param, EVENTS)
+    return tmp_path / request.param
+
+
+def test_a_file_gives_its_events_and_so_does_its_bag(path, capsys):
+    assert same_items(open_recording(path, sensor=SIZE), [EVENTS])
+    command = ["convert", str(path), str(path.parent / "bag"), "--sensor", "64 X 48"]
+    assert main(command) == 0
+    assert main(command) == 1
+    assert "exists already" in capsys.readouterr().err
+    assert same_items(open_recording(path.parent / "bag"), [EVENTS])
+
+
+def test_a_size_that_is_too_small_is_named_and_leaves_no_bag(path, capsys):
+    assert main(["convert", str(path), str(path.parent / "bag"), "--sensor=48x64"]) == 1
+    assert "past a sensor of 48x64" in capsys.readouterr().err
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("kept", [0, 20_001])
+def test_a_file_that_is_cut_short_is_named(path, kept):
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(RecordingError, match=path.name):
+        list(open_recording(path, sensor=SIZE))
+
+
+@pytest.mark.parametrize(
+    "name", ["evt2.raw", "evt3.RAW", "events_td.dat", "rows.npy", "arrays.npz"]
+)
+def test_a_file_without_a_size_asks_for_it(name, tmp_path):
+    WRITERS[name](tmp_path / name, EVENTS[:9])
+    with pytest.raises(RecordingError, match="--sensor 640x480"):
+        open_recording(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "header"),
+    [
+        ("evt3.RAW", "% evt 3.0\r\n% geometry 64x48\r\n% end\r\n"),
+        ("evt3.RAW", "% format EVT3;height=48;width=64\n% place Zürich\n% end\n"),
+        ("events_td.dat", "% Height 48\n% Width 64\n"),
+    ],
+)
+def test_a_header_gives_the_size_and_another_is_refused(name, header, tmp_path):
+    WRITERS[name](tmp_path / name, EVENTS[:9], header)
+    recording = open_recording(tmp_path / name)
+    assert (recording.width, recording.height) == SIZE
+    assert same_items(recording, [EVENTS[:9]])
+    with pytest.raises(RecordingError, match="64x48, not 640x480"):
+        open_recording(tmp_path / name, sensor=(640, 480))
+
+
+def test_another_encoding_is_named(tmp_path):
+    write_evt2(tmp_path / "new.raw", EVENTS[:9], "% evt 2.1\n")
+    with pytest.raises(RecordingError, match=r"names EVT2\.1"):
+        open_recording(tmp_path / "new.raw", sensor=SIZE)
+
+
+@pytest.mark.parametrize(("name", "bits"), [("evt2.raw", 34), ("events_td.dat", 32)])
+def test_time_goes_on_where_its_counter_wraps(name, bits, tmp_path):
+    events = later(EVENTS, (1000 << bits) - 200 * MS)
+    WRITERS[name](tmp_path / name, events)
+    assert same_items(open_recording(tmp_path / name, sensor=SIZE), [events])
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda rows: rows[:, [1, 2, 0, 3]], "the order must be t, x, y, p"),
+        (lambda rows: rows[:, [0, 3, 1, 2]], "polarities"),
+        (lambda rows: rows / [1e6, 1, 1, 1], "whole microseconds"),
+        (lambda rows: rows + np.array([EPOCH, 0, 0, 0]), "in microseconds"),
+        (lambda rows: rows.T, "must have the columns"),
+        (lambda rows: rows.astype(object), "objects"),
+    ],
+)
+def test_an_array_of_another_layout_is_refused_with_the_cause(change, cause, tmp_path):
+    np.save(tmp_path / "events.npy", change(np.column_stack(columns(EVENTS[:999]))))
+    with pytest.raises(RecordingError, match=cause):
+        open_recording(tmp_path / "events.npy", sensor=SIZE)
+
+
+def test_mvsec_asks_which_camera_and_gives_its_frames_among_its_events(tmp_path):
+    events, path = later(EVENTS, EPOCH), tmp_path / "outdoor_day1_data.hdf5"
+    frames = [Frame(EPOCH + i * 3 * MS, np.full((48, 64), i, np.uint8)) for i in range(136)]
+    write_mvsec(path, events, frames, ("left", "right"))
+    with pytest.raises(RecordingError, match="one of: davis/left, davis/right"):
+        open_recording(path)
+    assert not frames_of(open_recording(path, "/davis/right", ""))
+    assert main(["convert", str(path), str(tmp_path / "bag"), "--events-topic=davis/left"]) == 0
+    for recording in open_recording(path, "davis/left"), open_recording(tmp_path / "bag"):
+        assert same_items(recording, [events, *frames])
+        times = np.hstack([item.t_ns for item in recording])
+        assert (np.diff(times) >= 0).all()
+
+
+@pytest.mark.parametrize("name", ["evt2.raw", "events.h5", "rows.npy", "arrays.npz"])
+def test_memory_does_not_grow_with_the_file(name, tmp_path):
+    peaks = []
+    for duration_ms in (2000, 8000):
+        WRITERS[name](tmp_path / name, random_events(1, duration_ms, per_ms=200))
+        tracemalloc.start()
+        assert sum(map(len, open_recording(tmp_path / name, sensor=SIZE))) > duration_ms * 199
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.2 * peaks[0]
