@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 
 from tqdm import tqdm
 
@@ -14,19 +16,25 @@ from hmnet_ros.cli.eval_tracking import OUTPUT, TrackerEvaluation, evaluate_trac
 from hmnet_ros.cli.simulate import DriveOptions
 from hmnet_ros.errors import SettingError
 from hmnet_ros.inference import Perceiver
+from hmnet_ros.models.catalogue import DATASETS
 from hmnet_ros.models.ceutrack import TrackerSpec
 from hmnet_ros.models.zoo import load_model
 from hmnet_ros.settings import setting
 from hmnet_ros.simulation.drive import Drive
+from hmnet_ros.training.datasets import Dataset, find_dataset
 from hmnet_ros.training.evaluation import average_answer, evaluate
 from hmnet_ros.training.first_model import check_classes
+from hmnet_ros.training.protocols import score
 
 _SCENES_IN_AVERAGE = 300
+_THRESHOLD = 0.01
+
+Reports = dict[str, dict[str, float]]
 
 
 @dataclass(frozen=True)
 class Evaluation(DriveOptions):
-    model: str = setting("", "A name or a path. By default det-nano, or track-nano for a dataset.")
+    model: str = setting("", "A name or a path. By default det-nano, or track-nano for tracking.")
     device: str = setting("auto", "auto, cpu, cuda or cuda:N.")
     count: int = setting(100, "Of drives, with consecutive seeds.", limits=(1, 1e5))
     duration: float = setting(0.0, "Of a drive. 0 is 0.6, or 2 for a tracker.", "s", (0, 20))
@@ -48,23 +56,48 @@ def run(arguments: Namespace) -> None:
     if 0 < job.duration < 0.2:
         raise SettingError(f"duration must be 0.2 s or more, not {job.duration:g}")
     tracking = shared.read_settings(arguments, TrackerEvaluation)
-    model = job.model or ("det-nano" if tracking == TrackerEvaluation() else "track-nano")
-    spec = load_model(model).spec
-    if isinstance(spec, TrackerSpec) or tracking != TrackerEvaluation():
-        drives = _drives(replace(job, duration=job.duration or 2.0), box_all=True)
-        reports = evaluate_tracker(arguments, tracking, model, job.device, drives)
+    dataset = find_dataset(Path(tracking.dataset)) if tracking.dataset else None
+    if dataset is None:
+        reports = _on_drives_or_videos(arguments, job, tracking)
+    elif not job.model or tracking != TrackerEvaluation(dataset=tracking.dataset):
+        raise SettingError(f"{dataset.name} takes a --model, and no option for trackers")
     else:
-        check_classes(model, spec)
-        job = replace(job, lens=job.lens or spec.lens, duration=job.duration or 0.6)
-        perceiver = Perceiver(model, job.width, job.height, device=job.device, score_threshold=0.01)
-        baseline = None
-        if spec.task != "detection":
-            seen = islice(job.drives("train"), _SCENES_IN_AVERAGE)
-            baseline = average_answer(spec, (drive.scene.render(0) for drive in seen))
-        reports = evaluate(perceiver, _drives(job), (job.least_diagonal, job.least_side), baseline)
+        reports = _on_dataset(job, dataset)
     print(" " * 20 + "".join(f"{name:>20}" for name in reports))
     for metric in next(iter(reports.values())):
-        print(f"{metric:20}" + "".join(f"{report[metric]:20.3f}" for report in reports.values()))
+        figures = (report.get(metric, math.nan) for report in reports.values())
+        print(f"{metric:20}" + "".join(f"{figure:20.3f}" for figure in figures))
+
+
+def _on_dataset(job: Evaluation, dataset: Dataset) -> Reports:
+    wanted = DATASETS[dataset.name]
+    perceiver = Perceiver(job.model, *wanted.sensor, device=job.device, score_threshold=_THRESHOLD)
+    if (perceiver.spec.task, perceiver.spec.classes) != (wanted.task, wanted.classes):
+        classes = f" of {', '.join(wanted.classes)}" if wanted.classes else ""
+        raise SettingError(f"{dataset.name} needs a model for {wanted.task}{classes}")
+    return score(perceiver, dataset.name, tqdm(dataset.takes, disable=None, leave=False))
+
+
+def _on_drives_or_videos(
+    arguments: Namespace, job: Evaluation, tracking: TrackerEvaluation
+) -> Reports:
+    model = job.model or ("det-nano" if tracking == TrackerEvaluation() else "track-nano")
+    spec = load_model(model).spec
+    if tracking.dataset and not isinstance(spec, TrackerSpec):
+        raise SettingError(f"{tracking.dataset} is not a split of GEN1, DSEC, MVSEC or Eventscape")
+    if isinstance(spec, TrackerSpec) or tracking != TrackerEvaluation():
+        drives = _drives(replace(job, duration=job.duration or 2.0), box_all=True)
+        return evaluate_tracker(arguments, tracking, model, job.device, drives)
+    check_classes(model, spec)
+    job = replace(job, lens=job.lens or spec.lens, duration=job.duration or 0.6)
+    perceiver = Perceiver(
+        model, job.width, job.height, device=job.device, score_threshold=_THRESHOLD
+    )
+    baseline = None
+    if spec.task != "detection":
+        seen = islice(job.drives("train"), _SCENES_IN_AVERAGE)
+        baseline = average_answer(spec, (drive.scene.render(0) for drive in seen))
+    return evaluate(perceiver, _drives(job), (job.least_diagonal, job.least_side), baseline)
 
 
 def _drives(job: Evaluation, box_all: bool = False) -> Iterator[Drive]:

@@ -17,8 +17,9 @@ from hmnet_ros.models.zoo import load_tracker
 from hmnet_ros.render.plots import plot_curves
 from hmnet_ros.settings import Settings, setting
 from hmnet_ros.simulation.drive import Drive
+from hmnet_ros.training.tables import read_numbers
 from hmnet_ros.training.tracking import benchmark, scores
-from hmnet_ros.training.tracking.datasets import read_dataset, read_numbers
+from hmnet_ros.training.tracking.datasets import read_dataset
 from hmnet_ros.training.tracking.videos import generated_videos
 
 OUTPUT = "hmnet_eval"
@@ -27,9 +28,13 @@ Runs = dict[str, dict[str, scores.Curves]]
 
 @dataclass(frozen=True)
 class TrackerEvaluation(Settings):
-    dataset: str = setting("", "A split of COESOT, VisEvent or FE108, instead of generated drives.")
-    results: str = setting("", "With a dataset: score the box files in this folder, not a model.")
-    baselines: str = setting("", "With a dataset: a table of each video's baselines, for BOC.")
+    dataset: str = setting("", "A split's folder, as downloaded, instead of generated drives.")
+    results: str = setting(
+        "", "With a tracking dataset: score the box files in this folder, not a model."
+    )
+    baselines: str = setting(
+        "", "With a tracking dataset: a table of each video's baselines, for BOC."
+    )
     csrt: bool = setting(False, "Score OpenCV's CSRT beside the tracker.")
 
 

@@ -20,7 +20,7 @@ COMMANDS = {
     "bench": "Time a model, and with a recording the decoder and the trip through ROS.",
     "simulate": "Generate a labelled drive as a ROS 2 bag.",
     "train": "Train a model on generated scenes, or a tracker on a dataset.",
-    "eval": "Score a model on generated drives, or a tracker on a dataset.",
+    "eval": "Score a model on generated drives, or on a dataset by its protocol.",
 }
 """Each is a module here with ``add_arguments`` and ``run``. Only the chosen one is imported."""
 

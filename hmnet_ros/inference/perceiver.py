@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -80,6 +80,8 @@ class Perceiver:
         self.spec = spec = self._model.spec
         self.score_threshold = spec.score_threshold if score_threshold is None else score_threshold
         self.output_rate = output_rate
+        self.is_wanted: Callable[[int], bool] = lambda _: True
+        """Given a window's end, whether to run the head there at all."""
         self.scale = max(1, round(math.sqrt(width * height / math.prod(spec.sensor))))
         """The whole factor by which a large sensor is scaled down for the model."""
         self._size = -(-width // self.scale), -(-height // self.scale)
@@ -176,7 +178,9 @@ class Perceiver:
 
     def _step(self, window: Window) -> Detections | Segmentation | Depth | None:
         self._advance(window)
-        if self.warming_up or not self._pacer.is_due(window.end_ns, self.output_rate, STEP_NS):
+        if self.warming_up or not self.is_wanted(window.end_ns):
+            return None
+        if not self._pacer.is_due(window.end_ns, self.output_rate, STEP_NS):
             return None
         return self._result(window.end_ns, self._model(self._state)[0])
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -79,3 +79,24 @@ def events_from(t_us: NDArray[Any], x: NDArray[Any], y: NDArray[Any], p: NDArray
         raise ValueError("its polarities must be -1, 0 or 1")
     whole: list[Any] = [column.astype(np.int64) for column in (t_us, x, y, p)]
     return Events(whole[0] * 1000, *whole[1:])
+
+
+def microseconds(seconds: NDArray[Any]) -> NDArray[np.int64]:
+    return np.round(seconds.astype(float) * 1e6).astype(np.int64)
+
+
+def with_frames(
+    chunks: Iterable[Events], stamps_ns: NDArray[np.int64], read: Callable[[int], NDArray[Any]]
+) -> Iterator[Events | Frame]:
+    """Events and the frames that are stored apart from them, in time order."""
+    frames, given = (Frame(t_ns, read(i)) for i, t_ns in enumerate(stamps_ns.tolist())), 0
+    for events in filter(len, chunks):
+        start = 0
+        while given < len(stamps_ns) and stamps_ns[given] <= events.t_ns[-1]:
+            cut = int(np.searchsorted(events.t_ns[:-1], stamps_ns[given]))
+            if cut > start:
+                yield events[start:cut]
+            yield next(frames)
+            start, given = max(start, cut), given + 1
+        yield events[start:]
+    yield from frames

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ import numpy as np
 
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import Events, Frame
-from hmnet_ros.recordings.bare import CHUNK, BareRecording, events_from
+from hmnet_ros.recordings.bare import CHUNK, BareRecording, events_from, microseconds, with_frames
 from hmnet_ros.recordings.recording import DRIVER_TOPICS
 
 _DSEC, _MVSEC = (640, 480), (346, 260)
@@ -59,28 +58,10 @@ class Hdf5(BareRecording):
         stamps_s = camera["image_raw_ts"][:] if len(self.topics) > 1 else np.empty(0)
         if len(stamps_s) and len(stamps_s) != len(camera["image_raw"]):
             raise ValueError(f"it has {len(camera['image_raw'])} frames but {len(stamps_s)} stamps")
-        stamps_ns, table, given = (
-            np.round(stamps_s * 1e6).astype(np.int64) * 1000,
-            camera["events"],
-            0,
-        )
-
-        def frames_before(t_ns: float) -> Iterator[Frame]:
-            nonlocal given
-            while given < len(stamps_ns) and stamps_ns[given] <= t_ns:
-                yield Frame(int(stamps_ns[given]), camera["image_raw"][given])
-                given += 1
-
-        for start in range(0, len(table), CHUNK):
-            x, y, t_s, p = table[start : start + CHUNK].T
-            events = events_from(np.round(t_s.astype(float) * 1e6), x, y, p)
-            cuts = np.searchsorted(
-                events.t_ns, stamps_ns[given:][stamps_ns[given:] < events.t_ns[-1]]
-            )
-            for first, last in pairwise(np.unique([0, *cuts, len(events)])):
-                yield from frames_before(events.t_ns[first])
-                yield events[first:last]
-        yield from frames_before(np.inf)
+        table = camera["events"]
+        rows = (table[start : start + CHUNK].T for start in range(0, len(table), CHUNK))
+        chunks = (events_from(microseconds(t_s), x, y, p) for x, y, t_s, p in rows)
+        return with_frames(chunks, microseconds(stamps_s) * 1000, lambda i: camera["image_raw"][i])
 
 
 def _dsec(file: Any) -> Iterator[Events]:

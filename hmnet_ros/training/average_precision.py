@@ -19,7 +19,7 @@ GEN1_SIZES = (30, 10)
 
 
 class DetectionScore:
-    """AP50, and AP over IoU 0.5 to 0.95, of each class. NaN for a class that has no object.
+    """AP50, and AP over IoU 0.5 to 0.95, of each class, or NaN if it has no object; and mAP.
 
     An ignored object may be matched once or missed. A box too small to be scored counts only if it
     matches an object that is.
@@ -55,7 +55,8 @@ class DetectionScore:
             ..., 0, -1
         ]  # (IoUs, recalls, classes); -1 for none
         precision = np.where(precision < 0, np.nan, precision)
-        return {
+        known = precision[~np.isnan(precision)]
+        return {"mAP": float(known.mean()) if known.size else np.nan} | {
             f"{metric} {name}": float(values[..., i].mean())
             for metric, values in (("AP50", precision[0]), ("AP", precision))
             for i, name in enumerate(self._classes)

@@ -11,22 +11,26 @@ from hmnet_ros.inference import Depth, Segmentation
 
 
 class SegmentationScore:
-    """Intersections and unions are summed over all images. Labels past the classes are ignored."""
+    """Intersections and unions are summed over all images.
 
-    def __init__(self, classes: Sequence[str]) -> None:
-        self._classes = classes
-        self._confusion = np.zeros((len(classes), len(classes)), np.int64)
+    A value past the classes is no class. Pixels with such a label count only if not ``ignores``.
+    """
+
+    def __init__(self, classes: Sequence[str], ignores: bool = True) -> None:
+        self._classes, self._ignores = classes, ignores
+        self._confusion = np.zeros((len(classes) + 1,) * 2, np.int64)
 
     def add(self, labels: NDArray[np.uint8], result: Segmentation) -> None:
-        count = len(self._classes)
-        pairs = (labels.astype(np.int64) * count + result.labels)[labels < count]
-        self._confusion += np.bincount(pairs, minlength=count**2).reshape(count, count)
+        none, side = len(self._classes), len(self._confusion)
+        pairs = np.minimum(labels, none).astype(np.int64) * side + np.minimum(result.labels, none)
+        pairs = pairs[labels < none] if self._ignores else pairs.ravel()
+        self._confusion += np.bincount(pairs, minlength=side**2).reshape(side, side)
 
     def report(self) -> dict[str, float]:
         """A class that is neither present nor predicted has no IoU, and is left out of the mean."""
-        confusion, shared = self._confusion, self._confusion.diagonal()
+        confusion, shared = self._confusion, self._confusion.diagonal()[:-1]
         with np.errstate(invalid="ignore"):
-            ious = shared / (confusion.sum(0) + confusion.sum(1) - shared)
+            ious = shared / ((confusion.sum(0) + confusion.sum(1))[:-1] - shared)
         summary = {
             "mIoU": float(np.nanmean(ious)),
             "pixel accuracy": shared.sum() / confusion.sum(),

@@ -13,8 +13,9 @@ from hmnet_ros.cli.main import main
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import MS
 from hmnet_ros.inference import Tracker
+from hmnet_ros.training.tables import read_numbers
 from hmnet_ros.training.tracking import scores
-from hmnet_ros.training.tracking.datasets import read_dataset, read_numbers
+from hmnet_ros.training.tracking.datasets import read_dataset
 from hmnet_ros.training.tracking.loss import score_target, tracking_loss
 from hmnet_ros.training.tracking.videos import Video
 

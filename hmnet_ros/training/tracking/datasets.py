@@ -2,38 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.recordings.aedat4 import Aedat4
+from hmnet_ros.training.tables import files_in_order, read_image, read_lines, read_numbers
 from hmnet_ros.training.tracking.videos import Video
 
 _LABELS = ("groundtruth.txt", "groundtruth_rect.txt")
-
-
-def read_lines(path: Path) -> list[list[str]]:
-    """The words of each line that has any."""
-    try:
-        lines = path.read_text("utf-8-sig").splitlines()
-    except UnicodeError as error:
-        raise RecordingError(f"{path} is not UTF-8 text") from error
-    return [words for line in lines if (words := re.findall(r'[^\s,;"]+', line))]
-
-
-def read_numbers(path: Path, columns: int) -> NDArray[np.float64]:
-    try:
-        return np.array([np.array(words, float).reshape(columns) for words in read_lines(path)])
-    except ValueError as error:
-        raise RecordingError(f"each line of {path} must hold {columns} numbers") from error
 
 
 def read_dataset(folder: Path, released: bool = False) -> list[Video]:
@@ -71,10 +53,8 @@ def _video(labels: Path, released: bool) -> Video:
 
 def _frames(folder: Path, count: int, released: bool) -> Iterator[tuple[Frame, Events]]:
     coesot = folder / f"{folder.name}_aps"
-    images = sorted(
-        (path for each in (coesot, folder / "vis_imgs", folder / "img") for path in _images(each)),
-        key=lambda path: (len(path.name), path.name),
-    )
+    places = coesot, folder / "vis_imgs", folder / "img"
+    images = [path for place in places for path in files_in_order(place, ".png", ".bmp", ".jpg")]
     files = list(folder.glob("*.aedat4"))
     if len(files) != 1 or len(images) < count:
         raise RecordingError(
@@ -85,17 +65,10 @@ def _frames(folder: Path, count: int, released: bool) -> Iterator[tuple[Frame, E
     first, given = _first_frame(folder), 0
     spans = islice(Aedat4(files[0], frames=True).frame_events(window), first, first + count)
     for path, (t_ns, events) in zip(images, spans, strict=False):
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
-        if pixels is None:
-            raise RecordingError(f"{path} is damaged")
         given += 1
-        yield Frame(t_ns, np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)), events
+        yield Frame(t_ns, read_image(path)), events
     if given < count:
         raise RecordingError(f"{files[0]} has frames for only {given} of the {count} labels")
-
-
-def _images(folder: Path) -> list[Path]:
-    return [path for path in folder.glob("[!.]*") if path.suffix in (".png", ".bmp", ".jpg")]
 
 
 def _first_frame(folder: Path) -> int:

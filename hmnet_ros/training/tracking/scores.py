@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmnet_ros.errors import RecordingError
-from hmnet_ros.training.tracking.datasets import read_lines
+from hmnet_ros.training.tables import read_lines
 from hmnet_ros.training.tracking.videos import Video
 
 Floats = NDArray[np.float64]

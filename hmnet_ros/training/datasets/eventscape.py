@@ -1,0 +1,58 @@
+"""Eventscape: ``Town*/sequence_*`` folders of events, RGB frames and depth."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hmnet_ros.errors import RecordingError
+from hmnet_ros.events import MS, Events, Frame
+from hmnet_ros.models.catalogue import DATASETS
+from hmnet_ros.recordings import open_recording
+from hmnet_ros.recordings.bare import microseconds, with_frames
+from hmnet_ros.training.datasets.takes import Take, check_times, first_time_ns
+from hmnet_ros.training.tables import files_in_order, read_image, read_lines
+
+NAME = "eventscape"
+
+
+def read(folder: Path) -> list[Take]:
+    """From a folder of towns, a town or a sequence."""
+    found = (path for depth in range(3) for path in folder.glob("*/" * depth + "events/data"))
+    return [_take(path.parent.parent) for path in sorted(found)]
+
+
+def _stamped(folder: Path, *suffixes: str) -> tuple[list[Path], NDArray[np.int64]]:
+    files, table = files_in_order(folder, *suffixes), folder / "timestamps.txt"
+    try:
+        seconds = np.array([words[-1] for words in read_lines(table)], float)
+    except ValueError as error:
+        raise RecordingError(f"each line of {table} must end in a time in seconds") from error
+    times_ns = microseconds(seconds) * 1000
+    check_times(times_ns, files, table)
+    return files, times_ns
+
+
+def _take(sequence: Path) -> Take:
+    def items(frames: bool) -> Iterator[Events | Frame]:
+        files = files_in_order(sequence / "events/data", ".npz")
+        parts = (open_recording(path, sensor=DATASETS[NAME].sensor) for path in files)
+        chunks = (item for part in parts for item in part if isinstance(item, Events))
+        if not frames:
+            return chunks
+        images, stamps_ns = _stamped(sequence / "rgb/data", ".png", ".jpg")
+        return with_frames(chunks, stamps_ns, lambda number: read_image(images[number]))
+
+    def label(number: int) -> NDArray[Any]:
+        try:
+            return np.load(maps[number])
+        except (ValueError, EOFError) as error:
+            raise RecordingError(f"{maps[number]} is damaged: {error}") from error
+
+    maps, times_ns = _stamped(sequence / "depth/data", ".npy")
+    start_ns = first_time_ns(items(False), sequence) // MS * MS
+    return Take(f"{sequence.parent.name}/{sequence.name}", start_ns, items, times_ns, label)

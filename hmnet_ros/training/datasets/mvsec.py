@@ -1,0 +1,43 @@
+"""MVSEC: a ``NAME_data.hdf5`` and a ``NAME_gt.hdf5`` for each recording. The left camera."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import h5py
+from numpy.typing import NDArray
+
+from hmnet_ros.errors import RecordingError
+from hmnet_ros.recordings import Recording, open_recording
+from hmnet_ros.recordings.bare import microseconds
+from hmnet_ros.training.datasets.takes import Take, check_times, first_time_ns
+
+NAME = "mvsec"
+_CAMERA, _DEPTH = "davis/left", "davis/left/depth_image_raw"
+
+
+def read(path: Path) -> list[Take]:
+    """From a folder, or from either file of one recording."""
+    files = [path] if path.suffix == ".hdf5" else sorted(path.glob("[!.]*_data.hdf5"))
+    return [_take(file.parent, file.stem.rpartition("_")[0]) for file in files]
+
+
+def _take(folder: Path, name: str) -> Take:
+    data, truth = folder / f"{name}_data.hdf5", folder / f"{name}_gt.hdf5"
+
+    def items(frames: bool) -> Recording:
+        return open_recording(data, _CAMERA, None if frames else "")
+
+    def label(number: int) -> NDArray[Any]:
+        with h5py.File(truth) as file:
+            return file[_DEPTH][number]
+
+    start_ns = first_time_ns(items(False), data)
+    try:
+        with h5py.File(truth) as file:
+            times_ns = microseconds(file[f"{_DEPTH}_ts"][:]) * 1000
+            check_times(times_ns, file[_DEPTH], truth)
+    except (OSError, KeyError) as error:
+        raise RecordingError(f"cannot read {_DEPTH} from {truth}: {error}") from error
+    return Take(name, start_ns, items, times_ns, label)

@@ -1,0 +1,106 @@
+"""Scores an HMNet on a dataset by the protocol of the paper's tables."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hmnet_ros.errors import RecordingError
+from hmnet_ros.events import MS, SECOND, STEP_NS, Events
+from hmnet_ros.inference import Detections, Perceiver, Segmentation
+from hmnet_ros.models.catalogue import DATASETS
+from hmnet_ros.training.average_precision import GEN1_SIZES, DetectionScore
+from hmnet_ros.training.datasets import Take
+from hmnet_ros.training.labels import Labels
+from hmnet_ros.training.metrics import DepthScore, SegmentationScore
+
+_RESETS_S = {"gen1": 3600, "dsec": 62, "mvsec": 270, "eventscape": 10}
+_GEN1_SKIPPED_NS, _GEN1_REACH_NS = 500 * MS, 25 * MS
+_EVENTSCAPE_SKIPPED_NS = 199_900_000
+
+
+def score(perceiver: Perceiver, dataset: str, takes: Iterable[Take]) -> dict[str, dict[str, float]]:
+    """The metrics of the dataset, or for MVSEC those of each recording."""
+    spec, scores = DATASETS[dataset], dict[str, Any]()
+    for take in takes:
+        name = take.name if dataset == "mvsec" else dataset
+        if spec.task == "detection":
+            scorer = scores.setdefault(name, DetectionScore(spec.classes, (0, 0)))
+            _score_boxes(scorer, take, _results(perceiver, dataset, take, _GEN1_REACH_NS))
+            continue
+        last = None
+        for number, result in _maps(take, _results(perceiver, dataset, take, STEP_NS)):
+            label = take.label(number)
+            if label.shape[::-1] != spec.sensor:
+                raise RecordingError(f"{take.name} has a label of shape {label.shape}")
+            if spec.task == "segmentation":
+                nothing = Segmentation(0, np.full(label.shape, len(spec.classes), np.uint8))
+                scorer = scores.setdefault(name, SegmentationScore(spec.classes, ignores=False))
+                scorer.add(label, result or nothing)
+                continue
+            age_ns, last = take.label_times_ns[number] - take.label_times_ns[0], result or last
+            if last and (dataset != "eventscape" or age_ns >= _EVENTSCAPE_SKIPPED_NS):
+                scores.setdefault(name, DepthScore(spec.depth_range_m)).add(label, last)
+    if not scores:
+        raise RecordingError("no label lies past the model's warm-up")
+    return {name: scorer.report() for name, scorer in scores.items()}
+
+
+def _results(perceiver: Perceiver, dataset: str, take: Take, reach_ns: int) -> Iterator[Any]:
+    """Those within reach of a label. The memories start afresh at the protocol's intervals."""
+    period_ns, times_ns = _RESETS_S[dataset] * SECOND, take.label_times_ns
+    perceiver.reset(take.start_ns)
+    perceiver.is_wanted = lambda t_ns: bool((abs(times_ns - t_ns) <= reach_ns).any())
+    end_ns, newest_ns = take.start_ns + period_ns, take.start_ns
+    for item in take.items(perceiver.spec.uses_frames):
+        while isinstance(item, Events) and len(item) and item.t_ns[-1] >= end_ns:
+            cut = int(np.searchsorted(item.t_ns, end_ns))
+            yield from perceiver.feed(item[:cut]) + perceiver.flush()
+            perceiver.reset(end_ns)
+            item, end_ns = item[cut:], end_ns + period_ns
+        if isinstance(item, Events) and len(item):
+            newest_ns = int(item.t_ns[-1])
+        yield from perceiver.feed(item)
+    yield from perceiver.flush()
+    if len(times_ns) and not ((times_ns >= take.start_ns) & (times_ns <= newest_ns)).any():
+        raise RecordingError(
+            f"the labels of {take.name}, from {times_ns[0] / SECOND:.3f} s on, lie outside "
+            f"its events, from {take.start_ns / SECOND:.3f} to {newest_ns / SECOND:.3f} s"
+        )
+
+
+def _maps(take: Take, results: Iterator[Any]) -> Iterator[tuple[int, Any]]:
+    """Each label's number, and the result of the step that holds its time, or None."""
+    result = next(results, None)
+    for number, t_ns in enumerate(take.label_times_ns):
+        while result and result.t_ns <= t_ns:
+            result = next(results, None)
+        yield number, result if result and result.t_ns - STEP_NS <= t_ns else None
+    deque(results, 0)  # to the end, where damage or a mismatch would show
+
+
+def _large(boxes: NDArray[Any]) -> NDArray[np.bool_]:
+    sides = boxes[:, 2:] - boxes[:, :2]
+    return (np.hypot(*sides.T) >= GEN1_SIZES[0]) & (sides.min(1) >= GEN1_SIZES[1])
+
+
+def _only(result: Detections, kept: Any) -> Detections:
+    return replace(result, **{k: v[kept] for k, v in vars(result).items() if k != "t_ns"})
+
+
+def _score_boxes(scorer: DetectionScore, take: Take, results: Iterable[Detections]) -> None:
+    """A label gets the one nearest result that has a large box, the earlier on a tie."""
+    large = (_only(r, _large(r.boxes)) for r in results if r.t_ns > _GEN1_SKIPPED_NS)
+    found = [result for result in large if len(result.boxes)]
+    nothing = Detections(0, *(np.empty(shape, np.float32) for shape in ((0, 4), 0, 0, 0)))  # type: ignore[arg-type]
+    for number, t_ns in enumerate(take.label_times_ns.tolist()):
+        labels = take.label(number)
+        labels = Labels(*(column[_large(labels.boxes)] for column in labels))
+        if t_ns > _GEN1_SKIPPED_NS and len(labels.boxes):
+            nearest = min(found, key=lambda result: abs(result.t_ns - t_ns), default=nothing)
+            scorer.add(labels, nearest if abs(nearest.t_ns - t_ns) < _GEN1_REACH_NS else nothing)
