@@ -28,11 +28,12 @@ def add_settings(parser: ArgumentParser, settings: type[Settings]) -> None:
             parser.add_argument(option, help=text)
 
 
-def read_settings(arguments: Namespace, settings: type[Declared]) -> Declared:
+def read_settings(arguments: Namespace, settings: type[Declared], **defaults: object) -> Declared:
     given = {name: getattr(arguments, name) for name in settings.declarations()}
     declarations = settings.declarations()
     return settings(
-        **{
+        **defaults
+        | {
             name: declarations[name].parse(name, str(v))
             for name, v in given.items()
             if v is not None

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -16,18 +17,16 @@ from hmnet_ros.cli.eval_tracking import OUTPUT, TrackerEvaluation, evaluate_trac
 from hmnet_ros.cli.simulate import DriveOptions
 from hmnet_ros.errors import SettingError
 from hmnet_ros.inference import Perceiver
-from hmnet_ros.models.catalogue import DATASETS
 from hmnet_ros.models.ceutrack import TrackerSpec
 from hmnet_ros.models.zoo import load_model
 from hmnet_ros.settings import setting
 from hmnet_ros.simulation.drive import Drive
-from hmnet_ros.training.datasets import Dataset, find_dataset
+from hmnet_ros.training.datasets import LAYOUTS, find_dataset
 from hmnet_ros.training.evaluation import average_answer, evaluate
 from hmnet_ros.training.first_model import check_classes
-from hmnet_ros.training.protocols import score
+from hmnet_ros.training.protocols import SCORE_THRESHOLD, score
 
 _SCENES_IN_AVERAGE = 300
-_THRESHOLD = 0.01
 
 Reports = dict[str, dict[str, float]]
 
@@ -62,20 +61,12 @@ def run(arguments: Namespace) -> None:
     elif not job.model or tracking != TrackerEvaluation(dataset=tracking.dataset):
         raise SettingError(f"{dataset.name} takes a --model, and no option for trackers")
     else:
-        reports = _on_dataset(job, dataset)
+        keywords: dict[str, Any] = {"device": job.device, "score_threshold": SCORE_THRESHOLD}
+        reports = score(Perceiver(job.model, *dataset.spec.sensor, **keywords), dataset)
     print(" " * 20 + "".join(f"{name:>20}" for name in reports))
     for metric in next(iter(reports.values())):
         figures = (report.get(metric, math.nan) for report in reports.values())
         print(f"{metric:20}" + "".join(f"{figure:20.3f}" for figure in figures))
-
-
-def _on_dataset(job: Evaluation, dataset: Dataset) -> Reports:
-    wanted = DATASETS[dataset.name]
-    perceiver = Perceiver(job.model, *wanted.sensor, device=job.device, score_threshold=_THRESHOLD)
-    if (perceiver.spec.task, perceiver.spec.classes) != (wanted.task, wanted.classes):
-        classes = f" of {', '.join(wanted.classes)}" if wanted.classes else ""
-        raise SettingError(f"{dataset.name} needs a model for {wanted.task}{classes}")
-    return score(perceiver, dataset.name, tqdm(dataset.takes, disable=None, leave=False))
 
 
 def _on_drives_or_videos(
@@ -84,14 +75,14 @@ def _on_drives_or_videos(
     model = job.model or ("det-nano" if tracking == TrackerEvaluation() else "track-nano")
     spec = load_model(model).spec
     if tracking.dataset and not isinstance(spec, TrackerSpec):
-        raise SettingError(f"{tracking.dataset} is not a split of GEN1, DSEC, MVSEC or Eventscape")
+        raise SettingError(f"{tracking.dataset} is not {LAYOUTS}")
     if isinstance(spec, TrackerSpec) or tracking != TrackerEvaluation():
         drives = _drives(replace(job, duration=job.duration or 2.0), box_all=True)
         return evaluate_tracker(arguments, tracking, model, job.device, drives)
     check_classes(model, spec)
     job = replace(job, lens=job.lens or spec.lens, duration=job.duration or 0.6)
     perceiver = Perceiver(
-        model, job.width, job.height, device=job.device, score_threshold=_THRESHOLD
+        model, job.width, job.height, device=job.device, score_threshold=SCORE_THRESHOLD
     )
     baseline = None
     if spec.task != "detection":

@@ -18,8 +18,9 @@ COMMANDS = {
     "play": "Publish a recording on ROS topics.",
     "demo": "Play a recording into the nodes, and write a video and a latency summary.",
     "bench": "Time a model, and with a recording the decoder and the trip through ROS.",
-    "simulate": "Generate a labelled drive as a ROS 2 bag.",
-    "train": "Train a model on generated scenes, or a tracker on a dataset.",
+    "simulate": "Generate a labelled drive, or the events of a video, as a ROS 2 bag.",
+    "label": "Label a recording with a teacher model, for training.",
+    "train": "Train a model on generated scenes, a dataset or your own labels.",
     "eval": "Score a model on generated drives, or on a dataset by its protocol.",
 }
 """Each is a module here with ``add_arguments`` and ``run``. Only the chosen one is imported."""

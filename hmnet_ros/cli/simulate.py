@@ -12,11 +12,13 @@ from hmnet_ros.cli import arguments as shared
 from hmnet_ros.events.data import MAX_SIDE
 from hmnet_ros.files import refuse_existing
 from hmnet_ros.settings import Settings, setting
+from hmnet_ros.simulation.chance import Chance
 from hmnet_ros.simulation.drive import Drive
-from hmnet_ros.simulation.export import export_drive
+from hmnet_ros.simulation.export import export_drive, export_items
 from hmnet_ros.simulation.generator import SceneGenerator
 from hmnet_ros.simulation.rigs import RIGS
 from hmnet_ros.simulation.textures import Textures
+from hmnet_ros.simulation.video import simulate_video
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,19 @@ class DriveOptions(Settings):
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("output", type=Path, help="The bag's folder, which must not exist.")
+    text = "Simulate the events of this video, of any length, instead. It gets no labels."
+    parser.add_argument("--video", type=Path, help=text)
     shared.add_settings(parser, DriveOptions)
 
 
 def run(arguments: Namespace) -> None:
     options = shared.read_settings(arguments, DriveOptions)
     refuse_existing(arguments.output)
+    if arguments.video:
+        sensor = options.width, options.height
+        items = simulate_video(arguments.video, sensor, Chance(options.seed))
+        export_items(items, sensor, arguments.output)
+        print(f"Wrote {arguments.output}")
+        return
     export_drive(next(options.drives()), arguments.output)
     print(f"Wrote {arguments.output}, with labels.json and truth/")

@@ -82,8 +82,7 @@ class Perceiver:
         self.output_rate = output_rate
         self.is_wanted: Callable[[int], bool] = lambda _: True
         """Given a window's end, whether to run the head there at all."""
-        self.scale = max(1, round(math.sqrt(width * height / math.prod(spec.sensor))))
-        """The whole factor by which a large sensor is scaled down for the model."""
+        self.scale = spec.scale(width, height)
         self._size = -(-width // self.scale), -(-height // self.scale)
         self._grid = spec.architecture.grid(*self._size)
         self._initial = self._model.backbone.initial_state(1, self._grid, _Z3_DELAY_STEPS)

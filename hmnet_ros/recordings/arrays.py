@@ -25,10 +25,10 @@ class Arrays(BareRecording):
     def __init__(self, path: Path, sensor: tuple[int, int] | None) -> None:
         super().__init__(path)
         with self._failures_named():
-            next(self._chunks(), None)
+            next(self._chunks(0), None)
         self._set_sensor(sensor)
 
-    def _chunks(self) -> Iterator[Events]:
+    def _chunks(self, from_us: int) -> Iterator[Events]:
         zipped = self.path.suffix.lower() == ".npz"
         for t_us, *rest in self._from_npz() if zipped else self._from_npy():
             if np.count_nonzero(t_us[1:] < t_us[:-1]) > _MOST_DISORDER * len(t_us):

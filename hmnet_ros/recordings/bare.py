@@ -30,8 +30,8 @@ class BareRecording(Recording):
         self.topics = list(DRIVER_TOPICS[:1])
 
     @abstractmethod
-    def _chunks(self) -> Iterator[Events | Frame]:
-        """The contents in the file's own order."""
+    def _chunks(self, from_us: int) -> Iterator[Events | Frame]:
+        """The contents in the file's own order, from that time on or from before it."""
 
     def _set_sensor(self, sensor: tuple[int, int] | None) -> None:
         if sensor is None:
@@ -42,8 +42,11 @@ class BareRecording(Recording):
         self.width, self.height = sensor
 
     def _stored_items(self) -> Iterator[Events | Frame]:
+        return self.since(0)
+
+    def since(self, t_ns: int) -> Iterator[Events | Frame]:
         with self._failures_named():
-            for item in self._chunks():
+            for item in self._chunks(t_ns // 1000):
                 if isinstance(item, Frame):
                     self.counters.frames += 1
                     yield item
@@ -86,10 +89,14 @@ def microseconds(seconds: NDArray[Any]) -> NDArray[np.int64]:
 
 
 def with_frames(
-    chunks: Iterable[Events], stamps_ns: NDArray[np.int64], read: Callable[[int], NDArray[Any]]
+    chunks: Iterable[Events],
+    stamps_ns: NDArray[np.int64],
+    read: Callable[[int], NDArray[Any]],
+    from_ns: int,
 ) -> Iterator[Events | Frame]:
     """Events and the frames that are stored apart from them, in time order."""
-    frames, given = (Frame(t_ns, read(i)) for i, t_ns in enumerate(stamps_ns.tolist())), 0
+    given = int(np.searchsorted(stamps_ns, from_ns))
+    frames = (Frame(int(stamps_ns[i]), read(i)) for i in range(given, len(stamps_ns)))
     for events in filter(len, chunks):
         start = 0
         while given < len(stamps_ns) and stamps_ns[given] <= events.t_ns[-1]:

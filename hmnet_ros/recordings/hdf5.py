@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -50,25 +51,32 @@ class Hdf5(BareRecording):
             )
         return name
 
-    def _chunks(self) -> Iterator[Events | Frame]:
+    def _chunks(self, from_us: int) -> Iterator[Events | Frame]:
         with h5py.File(self.path) as file:
-            yield from _dsec(file) if self.encoding == "DSEC" else self._mvsec(file[self._camera])
+            if self.encoding == "DSEC":
+                yield from _dsec(file, from_us)
+            else:
+                yield from self._mvsec(file[self._camera], from_us)
 
-    def _mvsec(self, camera: Any) -> Iterator[Events | Frame]:
+    def _mvsec(self, camera: Any, from_us: int) -> Iterator[Events | Frame]:
         stamps_s = camera["image_raw_ts"][:] if len(self.topics) > 1 else np.empty(0)
         if len(stamps_s) and len(stamps_s) != len(camera["image_raw"]):
             raise ValueError(f"it has {len(camera['image_raw'])} frames but {len(stamps_s)} stamps")
         table = camera["events"]
-        rows = (table[start : start + CHUNK].T for start in range(0, len(table), CHUNK))
+        first = bisect_left(table, from_us / 1e6, key=lambda row: row[2]) if from_us else 0
+        rows = (table[start : start + CHUNK].T for start in range(first, len(table), CHUNK))
         chunks = (events_from(microseconds(t_s), x, y, p) for x, y, t_s, p in rows)
-        return with_frames(chunks, microseconds(stamps_s) * 1000, lambda i: camera["image_raw"][i])
+        return with_frames(
+            chunks, microseconds(stamps_s) * 1000, lambda i: camera["image_raw"][i], from_us * 1000
+        )
 
 
-def _dsec(file: Any) -> Iterator[Events]:
+def _dsec(file: Any, from_us: int) -> Iterator[Events]:
     offset_us = int(np.ravel(file["t_offset"][()])[0]) if "t_offset" in file else 0
     columns = [file[f"events/{name}"] for name in "txyp"]
     if len(set(map(len, columns))) > 1:
         raise ValueError(f"t, x, y and p differ in length: {list(map(len, columns))}")
-    for start in range(0, len(columns[0]), CHUNK):
+    first = bisect_left(columns[0], from_us - offset_us, key=int)
+    for start in range(first, len(columns[0]), CHUNK):
         t_us, *rest = (column[start : start + CHUNK] for column in columns)
         yield events_from(t_us + np.full(1, offset_us), *rest)

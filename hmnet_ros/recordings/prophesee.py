@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -43,14 +44,18 @@ class Prophesee(BareRecording):
                 raise RecordingError(f"{path} names {self.encoding}, but must be EVT2 or EVT3")
         self._set_sensor(_geometry(text) or sensor)
 
-    def _chunks(self) -> Iterator[Events]:
+    def _chunks(self, from_us: int) -> Iterator[Events]:
+        skipped, count = 0, (self.path.stat().st_size - self._start) // 8
+        if self.encoding == "DAT" and from_us > 0 and count:
+            times = np.memmap(self.path, "<u4", "r", self._start, (count, 2))[:, 0]
+            skipped = bisect_left(times, from_us) if times[0] <= times[-1] else 0
         decode = {"EVT2": _evt2, "EVT3": _evt3, "DAT": _dat}[self.encoding]
-        return decode(self._words())
+        return decode(self._words(skipped))
 
-    def _words(self) -> Iterator[NDArray[Any]]:
+    def _words(self, skipped: int) -> Iterator[NDArray[Any]]:
         word = np.dtype(_WORDS[self.encoding])
         with self.path.open("rb") as file:
-            file.seek(self._start)
+            file.seek(self._start + skipped * word.itemsize)
             while data := file.read(CHUNK * word.itemsize):
                 if len(data) >= word.itemsize:
                     yield np.frombuffer(data, word, len(data) // word.itemsize)

@@ -80,6 +80,10 @@ class Recording(ABC):
         self.counters = Counters()
         return _in_time_order(self._stored_items())
 
+    def since(self, t_ns: int) -> Iterator[Events | Frame]:
+        """At least all from that time on. Only some formats can pass over what lies before."""
+        return iter(self)
+
     @abstractmethod
     def _stored_items(self) -> Iterator[Events | Frame]:
         """The contents in the file's own order."""

@@ -53,24 +53,25 @@ class Overlay:
             while abs(int(item.t_ns[-1]) - int(self._events[0].t_ns[-1])) > _KEPT_NS:
                 self._events.popleft()
 
+    def scene(self, t_ns: int, sensor: tuple[int, int], both: bool = True) -> Picture:
+        """The frame and the events of an instant, in RGB. Unless ``both``, a frame comes alone."""
+        picture: Picture = np.full((*sensor[::-1], 3), 24, np.uint8)
+        frames = [f for f in self._frames.copy() if 0 <= t_ns - f.t_ns < _STALE_FRAME_NS]
+        if frames:
+            picture = cv2.resize(frames[-1].pixels, sensor)
+            picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB) if picture.ndim == 2 else picture
+        for events in self._events.copy() if both or not frames else ():
+            if events.t_ns[-1] >= t_ns - _TRAIL_NS:
+                _paint_events(picture, t_ns, events.t_ns, events.x, events.y, events.p)
+        return picture
+
     def draw(
         self, result: Result, spec: ModelSpec | TrackerSpec, sensor: tuple[int, int]
     ) -> NDArray[np.uint8]:
         """An RGB picture of the result's instant. Small sensors are enlarged by a whole factor."""
-        width, height = sensor
-        picture: Picture = np.full((height, width, 3), 24, np.uint8)
-        frames = [f for f in self._frames.copy() if 0 <= result.t_ns - f.t_ns < _STALE_FRAME_NS]
-        if frames:
-            picture = cv2.resize(frames[-1].pixels, (width, height))
-            picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB) if picture.ndim == 2 else picture
-        # Under a map, events would hide the frame, and are shown only if there is none.
-        for events in (
-            self._events.copy() if isinstance(result, Detections | Track) or not frames else ()
-        ):
-            if events.t_ns[-1] >= result.t_ns - _TRAIL_NS:
-                _paint_events(picture, result.t_ns, events.t_ns, events.x, events.y, events.p)
-
-        zoom = min(-(-_LEAST_WIDTH // width), 4)
+        # Under a map, events would hide the frame.
+        picture = self.scene(result.t_ns, sensor, both=isinstance(result, Detections | Track))
+        zoom = min(-(-_LEAST_WIDTH // sensor[0]), 4)
         large = cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)
         if isinstance(result, Detections):
             paint_boxes(large, result, spec.classes, zoom)

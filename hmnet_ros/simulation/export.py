@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -71,6 +71,13 @@ def export_drive(drive: Drive, folder: Path) -> None:
             "frames": labels,
         }
         (partial / "labels.json").write_text(json.dumps(about))
+
+
+def export_items(items: Iterable[Events | Frame], sensor: tuple[int, int], folder: Path) -> None:
+    """Write a stream that starts at time 0 as a bag, without labels."""
+    later = (replace(item, t_ns=item.t_ns + _START_NS) for item in items)  # type: ignore[arg-type]
+    with written_whole(folder) as partial:
+        write_bag(partial, DRIVER_TOPICS, as_deliveries(later, *sensor))
 
 
 def _objects(drive: Drive, moment: Moment) -> list[dict[str, object]]:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
 from hmnet_ros.events import STEP_NS, Events
 from hmnet_ros.models.hmnet import CYCLE, ModelSpec, tokenise
@@ -17,19 +16,17 @@ from hmnet_ros.simulation.filming import film
 from hmnet_ros.simulation.scene import Scene
 from hmnet_ros.simulation.sensor import Exposure, Noise
 from hmnet_ros.training.labels import Labels, label_objects
+from hmnet_ros.training.unrolling import Step
 
 CLIP_STEPS = 56
 MAP_STRIDE = 4
 """Class masks and depth are kept for every fourth pixel."""
 _STEPS_A_SHOT = 2
-_SHARE_WITHOUT_FRAMES = 0.4
 _EVENTS_TO_SEE = (12, 50)
 """Without frames, an object that lately made fewer events is background, or is ignored."""
 _DIAGONAL_TO_SEE = (14, 20)
 """Likewise for its size in pixels. Teaching fainter objects teaches that any speck is a car."""
 _LATELY_STEPS = 18
-
-Tokens = tuple[NDArray[np.int32], NDArray[np.int32]]
 
 
 @dataclass(frozen=True)
@@ -82,15 +79,10 @@ class Clip:
         return replace(self, events=events, **{name: getattr(self, name)[::-1] for name in by_shot})
 
 
-class Step(NamedTuple):
-    tokens: Tokens
-    image: Tensor | None
-
-
 class Stream:
     """A clip played forwards and backwards in turn, with fresh noise, and frames or none."""
 
-    def __init__(self, clip: Clip, spec: ModelSpec, chance: Chance) -> None:
+    def __init__(self, clip: Clip, spec: ModelSpec, chance: Chance, frameless: float) -> None:
         self._spec, self._chance, self.sensor = spec, chance, clip.sensor
         clip = clip.mirrored() if chance.happens(0.5) else clip
         # Thinning stands for a less sensitive sensor, and bounds the cost of the busiest scenes.
@@ -102,7 +94,7 @@ class Stream:
         self._clip, self._step = clip, 0
         first = clip.brightness[0].astype(np.float32)
         self._noise, self._exposure = Noise(chance, first), Exposure(chance, first)
-        self._has_frames = spec.uses_frames and not chance.happens(_SHARE_WITHOUT_FRAMES)
+        self._has_frames = spec.uses_frames and not chance.happens(frameless)
         self._windows = self._cut()
 
     def _cut(self) -> list[Events]:
@@ -131,6 +123,13 @@ class Stream:
         self._step += 1
         return Step(tokens, image)
 
+    def truth(self) -> Any:
+        """Boxes, or the map of the shot that is nearest the end of the last step."""
+        if self._spec.task == "detection":
+            return self.labels()
+        shot = ((self._step - 1) % CLIP_STEPS + 1) // _STEPS_A_SHOT
+        return (self._clip.depth_m if self._spec.task == "depth" else self._clip.surfaces)[shot]
+
     def labels(self) -> Labels:
         """The objects at the end of the last step."""
         clip, end = self._clip, (self._step - 1) % CLIP_STEPS + 1
@@ -154,8 +153,3 @@ class Stream:
                 seen[i] &= count >= _EVENTS_TO_SEE[0]
                 labels.ignored[i] |= count < _EVENTS_TO_SEE[1]
         return Labels(labels.boxes[seen], labels.class_ids[seen], labels.ignored[seen])
-
-    def maps(self) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
-        """The class mask and the depth at the shot nearest the end of the last step."""
-        shot = ((self._step - 1) % CLIP_STEPS + 1) // _STEPS_A_SHOT
-        return self._clip.surfaces[shot], self._clip.depth_m[shot]

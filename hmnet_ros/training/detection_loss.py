@@ -66,8 +66,13 @@ def assign(raw: Tensor, anchors: Tensor, boxes: Tensor, class_ids: Tensor, real:
     return torch.where(price.isfinite(), winner, -1)
 
 
-def detection_loss(raw: Tensor, anchors: Tensor, labels: Sequence[Labels]) -> dict[str, Tensor]:
-    """The box, object and class terms for raw outputs (images, candidates, 5 + classes)."""
+def detection_loss(
+    raw: Tensor, anchors: Tensor, labels: Sequence[Labels]
+) -> tuple[dict[str, Tensor], int]:
+    """The box, object and class terms, and the number of positives that they are divided by.
+
+    ``raw`` is (images, candidates, 5 + classes).
+    """
 
     def padded(column: int) -> Tensor:
         batch = pad_sequence([torch.from_numpy(each[column]) for each in labels], batch_first=True)
@@ -102,4 +107,4 @@ def detection_loss(raw: Tensor, anchors: Tensor, labels: Sequence[Labels]) -> di
         ),
         "class": cross_entropy(chosen[:, OBJECT + 1 :], class_target, reduction="sum"),
     }
-    return {name: term / max(len(chosen), 1) for name, term in terms.items()}
+    return {name: term / max(len(chosen), 1) for name, term in terms.items()}, len(chosen)

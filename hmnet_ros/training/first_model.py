@@ -5,19 +5,26 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from hmnet_ros.errors import SettingError
 from hmnet_ros.models import ceutrack
+from hmnet_ros.models.catalogue import DATASETS, published_spec
 from hmnet_ros.models.hmnet import VARIANTS, HMNet, ModelSpec
 from hmnet_ros.models.weights import Model
 from hmnet_ros.models.zoo import load_hmnet, load_tracker
 from hmnet_ros.simulation.filming import DAVIS346
 from hmnet_ros.simulation.scene import CLASSES, SURFACES
+from hmnet_ros.training.datasets import Dataset
 from hmnet_ros.training.recipe import Recipe
 
 _CLASSES = {"detection": CLASSES, "segmentation": SURFACES, "depth": ()}
 _SCORE_THRESHOLD = 0.4
 _NMS_IOU = 0.4
 """Below the paper's 0.65, as a briefly trained model scatters its boxes more."""
+_CLASS_LAYERS = (".cls_pred.", ".out.")
+_IMAGE_OUTLETS = ("attention.proj", "ffn.fc2")
+"""All that an image write adds to z3 passes through these."""
 
 
 def check_classes(name: str, spec: ModelSpec) -> None:
@@ -27,8 +34,8 @@ def check_classes(name: str, spec: ModelSpec) -> None:
         )
 
 
-def first_model(recipe: Recipe) -> Model:
-    """Fresh, or with the weights of ``start_from``. Another task's model gives all but its head."""
+def first_model(recipe: Recipe, dataset: Dataset | None) -> Model:
+    """Fresh, or with whatever fits of the weights of ``start_from``."""
     source = "generated street scenes" + (" with photographs" if recipe.imagery else "")
     if recipe.task == "tracking":
         return _first_tracker(recipe, Path(recipe.dataset).name if recipe.dataset else source)
@@ -40,22 +47,59 @@ def first_model(recipe: Recipe) -> Model:
         recipe.task,
         score_threshold=_SCORE_THRESHOLD,
         nms_iou=_NMS_IOU,
-        lens=recipe.lens,
     )
-    if not recipe.start_from:
-        return HMNet(spec)
-    donor = load_hmnet(recipe.start_from)
-    history = _history(donor.spec.trained_on, source)
-    donor.spec = replace(donor.spec, trained_on=history, lens=recipe.lens)
-    if donor.spec.task == recipe.task:
-        check_classes(recipe.start_from, donor.spec)
-        return donor
-    model = HMNet(replace(donor.spec, task=spec.task, classes=spec.classes))
-    model.backbone = donor.backbone
-    necks = [each.head.get_submodule("neck") for each in (model, donor)]
-    if type(necks[0]) is type(necks[1]):
-        model.head.add_module("neck", necks[1])
+    if dataset and dataset.name in DATASETS:
+        spec = published_spec(dataset.name, recipe.variant)
+    elif dataset:
+        spec = replace(spec, classes=dataset.spec.classes, trained_on=dataset.spec.trained_on)
+    donor = load_hmnet(recipe.start_from) if recipe.start_from else None
+    if donor:
+        spec = _following(donor.spec, spec, dataset is not None and dataset.name in DATASETS)
+    if spec.architecture.image_channels == 1:  # a dataset's constants may be for RGB
+        spec = replace(spec, image_mean=ModelSpec.image_mean, image_std=ModelSpec.image_std)
+    if dataset:  # as the model will see it
+        scale = spec.scale(*dataset.spec.sensor)
+        width, height = (-(-side // scale) for side in dataset.spec.sensor)
+        spec = replace(spec, sensor=(width, height))
+    if recipe.add_frames and not spec.uses_frames:
+        if spec.architecture.levels < 3:
+            raise SettingError("frames go into z3, so add_frames needs a model of three memories")
+        spec = replace(spec, architecture=replace(spec.architecture, image_channels=3))
+    model = HMNet(replace(spec, lens=recipe.lens))
+    if donor:
+        _inherit(model, donor)
     return model
+
+
+def _following(donor: ModelSpec, wanted: ModelSpec, published: bool) -> ModelSpec:
+    """The donor's architecture for the wanted task. A published dataset brings its constants."""
+    history = _history(donor.trained_on, wanted.trained_on)
+    if published:
+        return replace(wanted, architecture=donor.architecture, trained_on=history)
+    return replace(donor, task=wanted.task, classes=wanted.classes, trained_on=history)
+
+
+@torch.no_grad()
+def _inherit(model: HMNet, donor: HMNet) -> None:
+    """A class keeps its weights by its name. An added image branch starts without effect."""
+    theirs, same_task = donor.state_dict(), donor.spec.task == model.spec.task
+    for name, ours in model.state_dict().items():
+        if name not in theirs or not (same_task or name.startswith(("backbone.", "head.neck."))):
+            continue
+        if model.spec.classes and name.startswith("head.") and any(map(name.count, _CLASS_LAYERS)):
+            rows = dict(
+                zip(donor.spec.classes, theirs[name].chunk(len(donor.spec.classes)), strict=True)
+            )
+            for label, own in zip(
+                model.spec.classes, ours.chunk(len(model.spec.classes)), strict=True
+            ):
+                own.copy_(rows.get(label, own))
+        else:
+            ours.copy_(theirs[name])
+    if model.spec.uses_frames and not donor.spec.uses_frames:
+        for name in _IMAGE_OUTLETS:
+            for parameter in model.get_submodule(f"backbone.image_write.{name}").parameters():
+                parameter.zero_()
 
 
 def _first_tracker(recipe: Recipe, source: str) -> ceutrack.CEUTrack:

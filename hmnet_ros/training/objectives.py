@@ -1,4 +1,4 @@
-"""Each task's labels and loss, as the training loop sees them."""
+"""Each task's loss, as the training loop sees it."""
 
 from __future__ import annotations
 
@@ -10,37 +10,52 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hmnet_ros.models.hmnet import HMNet, ModelSpec
+from hmnet_ros.errors import RecordingError
+from hmnet_ros.models.hmnet import HMNet
 from hmnet_ros.models.hmnet.dense import SegmentationHead
 from hmnet_ros.models.hmnet.detection import anchors
 from hmnet_ros.models.hmnet.layers import channels_first
-from hmnet_ros.training.clips import MAP_STRIDE, Stream
 from hmnet_ros.training.dense_losses import UNLABELLED, depth_loss, overlap_loss, segmentation_loss
 from hmnet_ros.training.detection_loss import detection_loss
+from hmnet_ros.training import processes
 
 _OVERLAP_WEIGHT = 2.0
 
 
-def truth(stream: Stream, spec: ModelSpec) -> Any:
-    """The label of a stream's last step."""
-    if spec.task == "detection":
-        return stream.labels()
-    surfaces, depth_m = stream.maps()
-    return surfaces if spec.task == "segmentation" else depth_m
-
-
 def loss_terms(
-    model: HMNet, readouts: Sequence[Tensor], labels: Sequence[Any], balance: float
+    model: HMNet,
+    readouts: Sequence[Tensor],
+    labels: Sequence[Any],
+    sensor: tuple[int, int],
+    balance: float,
 ) -> dict[str, Tensor]:
     """Run the head on a batch of readouts, and compare it with their labels.
+
+    Each process of a ``torchrun`` weighs in by its share of what the loss is a mean over, so that
+    the mean of their gradients is that of one whole batch.
 
     Args:
         model: Whose head and task.
         readouts: One batch for each level.
-        labels: From :func:`truth`, one for each image.
+        labels: One for each image, of which there may be none. Maps may be thinned out evenly.
+        sensor: The width and height that the labels cover.
         balance: Weighs a segmentation class by its share of the batch, to the minus this power.
             Any also adds the overlap loss.
     """
+    terms, count = _own_terms(model, readouts, labels, sensor, balance) if labels else ({}, 0)
+    device = next(model.parameters()).device
+    mean_count = processes.averaged(torch.tensor(float(count), device=device))
+    mean_count = mean_count.clamp(min=1 / processes.count())
+    return {name: term * max(count, 1) / mean_count for name, term in terms.items()}
+
+
+def _own_terms(
+    model: HMNet,
+    readouts: Sequence[Tensor],
+    labels: Sequence[Any],
+    sensor: tuple[int, int],
+    balance: float,
+) -> tuple[dict[str, Tensor], int]:
     spec, raw = model.spec, model.head(*readouts)
     _, rows, columns, _ = readouts[0].shape
     stride = spec.architecture.stride
@@ -51,12 +66,18 @@ def loss_terms(
         if spec.task == "detection":
             return detection_loss(raw, anchors((rows, columns), stride).to(raw.device), labels)
         maps = torch.from_numpy(np.stack(labels)).to(raw.device)
-        right = columns * stride // MAP_STRIDE - maps.shape[2]
-        overhang = 0, right, 0, rows * stride // MAP_STRIDE - maps.shape[1]
+        cell = stride // round(sensor[0] / maps.shape[2])
+        overhang = 0, columns * cell - maps.shape[2], 0, rows * cell - maps.shape[1]
         if spec.task == "depth":
-            return depth_loss(raw, F.pad(maps, overhang, value=torch.inf), spec.depth_range_m)
-        shares = maps.flatten().bincount(minlength=len(spec.classes)) / maps.numel()
-        weights = (shares + 0.005) ** -balance
+            padded = F.pad(maps, overhang, value=torch.inf)
+            return depth_loss(raw, padded, spec.depth_range_m), len(maps)
+        pixels = maps.flatten().bincount(minlength=UNLABELLED)[:UNLABELLED]
+        if pixels[len(spec.classes) :].any():
+            raise RecordingError(f"a label holds a value past the {len(spec.classes)} classes")
+        if not pixels.any():
+            return {}, 0
+        weights = (pixels[: len(spec.classes)] / maps.numel() + 0.005) ** -balance
         maps = F.pad(maps, overhang, value=UNLABELLED)
         terms = segmentation_loss(raw, auxiliary, maps, weights)
-        return terms | ({"overlap": _OVERLAP_WEIGHT * overlap_loss(raw, maps)} if balance else {})
+        terms |= {"overlap": _OVERLAP_WEIGHT * overlap_loss(raw, maps)} if balance else {}
+        return terms, int(pixels.sum())

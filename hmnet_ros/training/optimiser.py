@@ -1,12 +1,16 @@
-"""Muon for the weight matrices and AdamW for the rest, behind one interface."""
+"""Muon for the weight matrices and AdamW for the rest, or the paper's AdamW for all."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from hmnet_ros.training.processes import averaged
+
+_UNDECAYED = ("initial", "position_bias")
 _WEIGHT_DECAY = 0.03
 _GRADIENT_LIMIT = 5.0
 
@@ -18,9 +22,18 @@ def _as_matrix(weight: Tensor) -> Tensor:
 class Optimiser:
     """Puts the model's kernels in channels-last order, in which Muon can see them as matrices."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, kind: str) -> None:
         model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._parameters = list(model.parameters())
+        self._matrices: dict[Tensor, Tensor] = {}
+        self._limit = _GRADIENT_LIMIT if kind == "muon" else math.inf
+        self._optimisers: tuple[torch.optim.Optimizer, ...]
+        if kind == "adamw":
+            groups: list[Any] = [{"params": []}, {"params": [], "weight_decay": 0.0}]
+            for name, p in model.named_parameters():
+                groups[p.ndim < 2 or name.endswith(_UNDECAYED)]["params"].append(p)
+            self._optimisers = (torch.optim.AdamW(groups, weight_decay=0.01, fused=True),)
+            return
         layers = (m for m in model.modules() if isinstance(m, nn.Linear | nn.Conv2d))
         self._matrices = {
             m.weight: _as_matrix(m.weight.detach()) for m in layers if min(m.weight.shape[:2]) >= 8
@@ -39,20 +52,18 @@ class Optimiser:
     def step(self, learning_rate: float) -> None:
         """Apply the gradients, averaged over all processes of a ``torchrun``, and clear them."""
         gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
-        flat = torch.cat([gradient.reshape(-1) for gradient in gradients])
-        if torch.distributed.is_initialized():
-            torch.distributed.all_reduce(flat)
-            flat /= torch.distributed.get_world_size()
+        flat = averaged(torch.cat([gradient.reshape(-1) for gradient in gradients]))
         norm = flat.norm()
         if norm.isfinite():
-            flat *= (_GRADIENT_LIMIT / norm).clamp(max=1)
+            flat *= (self._limit / norm).clamp(max=1)
             parts = flat.split([p.numel() for p in self._parameters])
             for parameter, gradient, part in zip(self._parameters, gradients, parts, strict=True):
                 parameter.grad = gradient.copy_(part.view(parameter.shape))
                 if parameter in self._matrices:
                     self._matrices[parameter].grad = _as_matrix(gradient)
             for optimiser in self._optimisers:
-                optimiser.param_groups[0]["lr"] = learning_rate
+                for group in optimiser.param_groups:
+                    group["lr"] = learning_rate
                 optimiser.step()
         for parameter in self._parameters:
             parameter.grad = None

@@ -3,61 +3,75 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from tqdm import tqdm
 
-from hmnet_ros.errors import RecordingError
+from hmnet_ros.errors import RecordingError, SettingError
 from hmnet_ros.events import MS, SECOND, STEP_NS, Events
 from hmnet_ros.inference import Detections, Perceiver, Segmentation
-from hmnet_ros.models.catalogue import DATASETS
+from hmnet_ros.models.hmnet import ModelSpec
 from hmnet_ros.training.average_precision import GEN1_SIZES, DetectionScore
-from hmnet_ros.training.datasets import Take
+from hmnet_ros.training.datasets import Dataset, Take
 from hmnet_ros.training.labels import Labels
 from hmnet_ros.training.metrics import DepthScore, SegmentationScore
 
-_RESETS_S = {"gen1": 3600, "dsec": 62, "mvsec": 270, "eventscape": 10}
+_RESETS_S = {"dsec": 62, "mvsec": 270, "eventscape": 10}
+_NEVER_S = 10**8
+SCORE_THRESHOLD = 0.01
 _GEN1_SKIPPED_NS, _GEN1_REACH_NS = 500 * MS, 25 * MS
 _EVENTSCAPE_SKIPPED_NS = 199_900_000
 
 
-def score(perceiver: Perceiver, dataset: str, takes: Iterable[Take]) -> dict[str, dict[str, float]]:
+def check_model(spec: ModelSpec, dataset: Dataset) -> None:
+    """Raises :class:`SettingError` unless it fits. A detector needs only one class in common."""
+    wanted = dataset.spec
+    shares = spec.task == "detection" and {*spec.classes} & {*wanted.classes}
+    if spec.task != wanted.task or not (shares or spec.classes == wanted.classes):
+        classes = f" of {', '.join(wanted.classes)}" if wanted.classes else ""
+        raise SettingError(f"{dataset.name} needs a model for {wanted.task}{classes}")
+
+
+def score(perceiver: Perceiver, dataset: Dataset) -> dict[str, dict[str, float]]:
     """The metrics of the dataset, or for MVSEC those of each recording."""
-    spec, scores = DATASETS[dataset], dict[str, Any]()
-    for take in takes:
-        name = take.name if dataset == "mvsec" else dataset
+    spec, scores = dataset.spec, dict[str, Any]()
+    check_model(perceiver.spec, dataset)
+    for take in tqdm(dataset.takes, disable=None, leave=False):
+        name = take.name if dataset.name == "mvsec" else dataset.name
+        reach_ns = _GEN1_REACH_NS if name == "gen1" else STEP_NS
+        results = _results(perceiver, _RESETS_S.get(dataset.name, _NEVER_S), take, reach_ns)
         if spec.task == "detection":
             scorer = scores.setdefault(name, DetectionScore(spec.classes, (0, 0)))
-            _score_boxes(scorer, take, _results(perceiver, dataset, take, _GEN1_REACH_NS))
+            results = (_renamed(result, perceiver.spec.classes, spec.classes) for result in results)
+            (_score_gen1 if name == "gen1" else _score_boxes)(scorer, take, results)
             continue
         last = None
-        for number, result in _maps(take, _results(perceiver, dataset, take, STEP_NS)):
-            label = take.label(number)
-            if label.shape[::-1] != spec.sensor:
-                raise RecordingError(f"{take.name} has a label of shape {label.shape}")
+        for number, result in _paired(take, results):
+            label = take.map(number)
             if spec.task == "segmentation":
                 nothing = Segmentation(0, np.full(label.shape, len(spec.classes), np.uint8))
                 scorer = scores.setdefault(name, SegmentationScore(spec.classes, ignores=False))
                 scorer.add(label, result or nothing)
                 continue
             age_ns, last = take.label_times_ns[number] - take.label_times_ns[0], result or last
-            if last and (dataset != "eventscape" or age_ns >= _EVENTSCAPE_SKIPPED_NS):
+            if last and (name != "eventscape" or age_ns >= _EVENTSCAPE_SKIPPED_NS):
                 scores.setdefault(name, DepthScore(spec.depth_range_m)).add(label, last)
     if not scores:
         raise RecordingError("no label lies past the model's warm-up")
     return {name: scorer.report() for name, scorer in scores.items()}
 
 
-def _results(perceiver: Perceiver, dataset: str, take: Take, reach_ns: int) -> Iterator[Any]:
+def _results(perceiver: Perceiver, reset_s: int, take: Take, reach_ns: int) -> Iterator[Any]:
     """Those within reach of a label. The memories start afresh at the protocol's intervals."""
-    period_ns, times_ns = _RESETS_S[dataset] * SECOND, take.label_times_ns
+    period_ns, times_ns = reset_s * SECOND, take.label_times_ns
     perceiver.reset(take.start_ns)
     perceiver.is_wanted = lambda t_ns: bool((abs(times_ns - t_ns) <= reach_ns).any())
     end_ns, newest_ns = take.start_ns + period_ns, take.start_ns
-    for item in take.items(perceiver.spec.uses_frames):
+    for item in take.items(perceiver.spec.uses_frames, 0):
         while isinstance(item, Events) and len(item) and item.t_ns[-1] >= end_ns:
             cut = int(np.searchsorted(item.t_ns, end_ns))
             yield from perceiver.feed(item[:cut]) + perceiver.flush()
@@ -67,14 +81,10 @@ def _results(perceiver: Perceiver, dataset: str, take: Take, reach_ns: int) -> I
             newest_ns = int(item.t_ns[-1])
         yield from perceiver.feed(item)
     yield from perceiver.flush()
-    if len(times_ns) and not ((times_ns >= take.start_ns) & (times_ns <= newest_ns)).any():
-        raise RecordingError(
-            f"the labels of {take.name}, from {times_ns[0] / SECOND:.3f} s on, lie outside "
-            f"its events, from {take.start_ns / SECOND:.3f} to {newest_ns / SECOND:.3f} s"
-        )
+    take.check_overlap(newest_ns)
 
 
-def _maps(take: Take, results: Iterator[Any]) -> Iterator[tuple[int, Any]]:
+def _paired(take: Take, results: Iterator[Any]) -> Iterator[tuple[int, Any]]:
     """Each label's number, and the result of the step that holds its time, or None."""
     result = next(results, None)
     for number, t_ns in enumerate(take.label_times_ns):
@@ -93,7 +103,18 @@ def _only(result: Detections, kept: Any) -> Detections:
     return replace(result, **{k: v[kept] for k, v in vars(result).items() if k != "t_ns"})
 
 
-def _score_boxes(scorer: DetectionScore, take: Take, results: Iterable[Detections]) -> None:
+def _renamed(result: Detections, theirs: tuple[str, ...], ours: tuple[str, ...]) -> Detections:
+    ids = np.array([ours.index(name) if name in ours else -1 for name in theirs])[result.class_ids]
+    return _only(replace(result, class_ids=ids), ids >= 0)
+
+
+def _score_boxes(scorer: DetectionScore, take: Take, results: Iterator[Detections]) -> None:
+    for number, result in _paired(take, results):
+        if result:
+            scorer.add(take.label(number), result)
+
+
+def _score_gen1(scorer: DetectionScore, take: Take, results: Iterator[Detections]) -> None:
     """A label gets the one nearest result that has a large box, the earlier on a tie."""
     large = (_only(r, _large(r.boxes)) for r in results if r.t_ns > _GEN1_SKIPPED_NS)
     found = [result for result in large if len(result.boxes)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -26,7 +27,30 @@ class Recipe(Settings):
         "nano", "The architecture.", choices=tuple(hmnet.VARIANTS | ceutrack.VARIANTS)
     )
     start_from: str = setting("", "A model whose weights and architecture to start from.")
-    dataset: str = setting("", "For tracking: a split of COESOT, VisEvent or FE108 to train on.")
+    dataset: str = setting("", "A dataset's split, or your labels, instead of generated scenes.")
+    validation: str = setting("", "Another such, on which an HMNet is scored now and then.")
+    validate_every: int = setting(1000, "Iterations, and also at the end.", limits=(1, 1e8))
+    add_frames: bool = setting(False, "Give a model without one an image branch, for RGB.")
+    freeze_norm: bool = setting(
+        False, "Keep batch normalisation's statistics, and use no dropout. Suits small batches."
+    )
+    optimiser: str = setting(
+        "muon", "adamw is the paper's, with its cosine schedule.", choices=("muon", "adamw")
+    )
+    share_without_frames: float = setting(0.4, "Of an HMNet's clips.", limits=(0, 1))
+    segment_steps: int = setting(
+        40, "With a dataset: the steps that gradients pass through.", limits=(28, 2000)
+    )
+    segments: int = setting(1, "With a dataset: segments in a clip.", limits=(1, 100))
+    zoom: float = setting(
+        1.0, "With a dataset: a clip is enlarged or shrunk by up to this factor.", limits=(1, 4)
+    )
+    least_box: float = setting(
+        12.0, "With a dataset: a box of a shorter diagonal is background.", "px", (1, 1000)
+    )
+    most_events: int = setting(
+        100_000_000, "With a dataset: a clip is thinned to this many.", limits=(1, 1e10)
+    )
     imagery: str = setting("", "A folder of photographs for textures and cut-outs.")
     rig: str = setting("any", "How the camera is mounted.", choices=("any", *RIGS))
     lens: float = setting(
@@ -39,7 +63,7 @@ class Recipe(Settings):
         0, "The most poles, signs and trees to add to a scene, with more fences.", limits=(0, 100)
     )
     iterations: int = setting(4100, "Optimiser steps.", limits=(1, 1e8))
-    batch: int = setting(16, "Streams or pairs in a batch, for each process.", limits=(2, 4096))
+    batch: int = setting(32, "Streams or pairs in a batch, over all processes.", limits=(2, 4096))
     learning_rate: float = setting(6e-3, "The highest learning rate.", limits=(1e-7, 1))
     replays: float = setting(2.5, "How often a scene is used, on average.", limits=(1, 1e6))
     full_size_share: float = setting(
@@ -57,8 +81,8 @@ class Recipe(Settings):
         variants = (ceutrack if self.task == "tracking" else hmnet).VARIANTS
         if self.variant not in variants:
             raise SettingError(f"for {self.task}, variant must be one of {', '.join(variants)}")
-        if self.dataset and self.task != "tracking":
-            raise SettingError("only tracking trains on a dataset: add --task tracking")
+        if self.validation and self.task == "tracking":
+            raise SettingError("validation is for HMNet: score a tracker with `hmnet eval`")
 
     def scenes(self) -> Callable[..., Scene]:
         """:meth:`SceneGenerator.generate`, with this recipe's imagery and scene settings."""
@@ -67,7 +91,10 @@ class Recipe(Settings):
         return partial(scenes.generate, rig=rig, lens=self.lens, furniture=self.furniture)
 
     def learning_rate_at(self, iteration: int) -> float:
-        """A short rise, a plateau, and a straight fall to zero over the last 70%."""
+        """For Muon a short rise, a plateau, and a straight fall to zero over the last 70%."""
+        if self.optimiser == "adamw":
+            height = (1 + math.cos(math.pi * iteration / self.iterations)) / 2
+            return 1e-7 + (self.learning_rate - 1e-7) * height
         rise = (iteration + 1) / min(100, self.iterations / 10)
         fall = (1 - iteration / self.iterations) / 0.7
         return self.learning_rate * min(rise, 1, fall)

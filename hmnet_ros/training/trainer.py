@@ -2,27 +2,39 @@
 
 from __future__ import annotations
 
-import json
 import time
+from collections import defaultdict
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
 
 import torch
+from torch import nn
 from tqdm import tqdm
 
 from hmnet_ros.errors import ModelError, SettingError
 from hmnet_ros.files import refuse_existing, written_whole
+from hmnet_ros.inference import Perceiver
 from hmnet_ros.inference.devices import choose_device
+from hmnet_ros.inference.tuned.cpu import compile_attention
 from hmnet_ros.models.ceutrack import CEUTrack
 from hmnet_ros.models.weights import read_torch_file, save_weights
 from hmnet_ros.simulation.chance import Chance
+from hmnet_ros.training import processes, protocols
+from hmnet_ros.training.datasets import LAYOUTS, Dataset, find_dataset
+from hmnet_ros.training.excerpts import Excerpts
 from hmnet_ros.training.first_model import first_model
+from hmnet_ros.training.journal import Journal
 from hmnet_ros.training.optimiser import Optimiser
 from hmnet_ros.training.recipe import Recipe
 from hmnet_ros.training.segments import Segments
 from hmnet_ros.training.tracking.pairs import Pairs
 
 CHECKPOINT_VERSION = 1
+_SHARE_SAVING = 0.02
+"""Of the time. A small model is saved after every round, a large one every minute or so."""
 
 
 class Trainer:
@@ -34,18 +46,26 @@ class Trainer:
 
     def __init__(self, recipe: Recipe, folder: Path, device: str = "auto") -> None:
         self.recipe, self.iteration = recipe, 0
-        self.weights_path = folder / "model.safetensors"
-        self._checkpoint, self._log = folder / "checkpoint.pt", folder / "log.jsonl"
-        self._rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else 0
-        self._device = choose_device(device)
+        self.weights_path, self._checkpoint = folder / "model.safetensors", folder / "checkpoint.pt"
+        self._journal, self._leads = Journal(folder), processes.rank() == 0
+        self._device, self._save_due_s = choose_device(device), 0.0
+        dataset = None if recipe.task == "tracking" else _dataset(recipe.dataset, recipe.task)
+        self._validation = _dataset(recipe.validation, recipe.task)
         torch.manual_seed(recipe.seed)
-        self.model = first_model(recipe).to(self._device).train()
-        self._data = (
-            Pairs(recipe, self.model, self._rank)
-            if isinstance(self.model, CEUTrack)
-            else Segments(recipe, self.model, self._rank)
-        )
-        self._optimiser = Optimiser(self.model)
+        self.model = model = first_model(recipe, dataset).to(self._device).train()
+        for layer in model.modules():
+            if recipe.freeze_norm and isinstance(layer, nn.BatchNorm2d | nn.Dropout):
+                layer.eval()
+        self._data: Pairs | Segments | Excerpts
+        if isinstance(model, CEUTrack):
+            self._data = Pairs(recipe, model)
+        else:
+            self._data = Excerpts(recipe, model, dataset) if dataset else Segments(recipe, model)
+            if self._validation:
+                protocols.check_model(model.spec, self._validation)
+            if self._device.type == "cpu":
+                compile_attention(model)
+        self._optimiser = Optimiser(model, recipe.optimiser)
         if self._checkpoint.exists():
             self._resume()
         else:
@@ -53,38 +73,59 @@ class Trainer:
 
     def run(self) -> None:
         """Train to the end, and write the weights."""
-        hidden = True if self._rank else None
-        with tqdm(total=self.recipe.iterations, initial=self.iteration, disable=hidden) as progress:
-            while self.iteration < self.recipe.iterations:
-                progress.set_postfix(self.train_round(), refresh=False)
-                progress.update(self.iteration - progress.n)
-        if self._rank == 0:
+        total, hidden = self.recipe.iterations, None if self._leads else True
+        with (
+            closing(self._journal),
+            tqdm(total=total, initial=self.iteration, disable=hidden) as bar,
+        ):
+            while self.iteration < total:
+                bar.set_postfix(self.train_round(), refresh=False)
+                bar.update(self.iteration - bar.n)
+        if self._leads:
             save_weights(self.model, self.weights_path)
 
     def train_round(self) -> dict[str, float]:
-        """Train one round and save a checkpoint. Returns the mean of each term of the loss."""
-        recipe, started = self.recipe, time.monotonic()
-        shared = Chance(f"{recipe.seed} {self.iteration}")
-        own = Chance(f"{recipe.seed} {self.iteration} {self._rank}")
-        losses, history = self._data.round(self.iteration, shared, own), []
+        """Train one round, and save it if that is due. Returns the mean of each loss term."""
+        recipe, started_s, before = self.recipe, time.monotonic(), self.iteration
+        torch.manual_seed(Chance(f"{recipe.seed} {before} {processes.rank()}").child_seed())
+        losses = self._data.round(before, Chance(f"{recipe.seed} {before}"))
+        history = defaultdict(list)
         while self.iteration < recipe.iterations:
             with torch.autocast(self._device.type, torch.bfloat16, recipe.precision == "bfloat16"):
                 terms = next(losses, None)
             if terms is None:
                 break
-            torch.stack(list(terms.values())).sum().backward()
+            if terms:  # a segment may hold no label
+                torch.stack(list(terms.values())).sum().backward()
             self._optimiser.step(recipe.learning_rate_at(self.iteration))
             self.iteration += 1
-            history.append({name: term.item() for name, term in terms.items()})
-        means = {
-            name: round(sum(h[name] for h in history) / len(history), 4) for name in history[0]
-        }
-        if self._rank == 0:
-            self._save()
-            entry = {"iteration": self.iteration, "seconds": round(time.monotonic() - started, 2)}
-            with self._log.open("a") as log:
-                print(json.dumps(entry | means), file=log)
+            for name, term in terms.items():
+                history[name].append(term.item())
+        means = {name: round(fmean(values), 4) for name, values in history.items()}
+        if self._leads:
+            self._record(before, means | {"seconds": round(time.monotonic() - started_s, 2)})
         return means
+
+    def _record(self, before: int, figures: dict[str, float]) -> None:
+        done, every = self.iteration == self.recipe.iterations, self.recipe.validate_every
+        self._journal.add(self.iteration, figures)
+        if self._validation and (done or self.iteration // every > before // every):
+            self._validate(self._validation)
+        started_s = time.monotonic()
+        if done or started_s >= self._save_due_s:
+            self._save()
+            self._journal.write()
+            self._save_due_s = started_s + (time.monotonic() - started_s) / _SHARE_SAVING
+
+    def _validate(self, dataset: Dataset) -> None:
+        with TemporaryDirectory() as folder:
+            save_weights(self.model, path := Path(folder, self.weights_path.name))
+            perceiver = Perceiver(path, *dataset.spec.sensor, device=str(self._device), tuned=False)
+        perceiver.score_threshold = protocols.SCORE_THRESHOLD
+        for name, report in protocols.score(perceiver, dataset).items():
+            self._journal.add(self.iteration, {f"{name}/{k}": v for k, v in report.items()})
+            metric, value = next(iter(report.items()))
+            tqdm.write(f"iteration {self.iteration}: {metric} {value:.3f} on {name}")
 
     def _save(self) -> None:
         checkpoint = {
@@ -115,3 +156,14 @@ class Trainer:
             raise
         except (RuntimeError, LookupError, TypeError, ValueError) as error:
             raise ModelError(f"{self._checkpoint} is not a checkpoint of `hmnet train`") from error
+
+
+def _dataset(path: str, task: str) -> Dataset | None:
+    if not path:
+        return None
+    dataset = find_dataset(Path(path))
+    if dataset is None:
+        raise SettingError(f"{path} is not {LAYOUTS}. A tracker's dataset needs --task tracking")
+    if dataset.spec.task != task:
+        raise SettingError(f"{path} is for {dataset.spec.task}: add --task {dataset.spec.task}")
+    return dataset

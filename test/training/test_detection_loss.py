@@ -54,7 +54,7 @@ def test_descending_the_loss_finds_the_objects_that_count(ignored):
     optimiser = torch.optim.Adam([raw], 0.05)
     for _ in range(200):
         optimiser.zero_grad()
-        sum(detection_loss(raw, ANCHORS, [labels((False, ignored))]).values()).backward()
+        sum(detection_loss(raw, ANCHORS, [labels((False, ignored))])[0].values()).backward()
         optimiser.step()
     sure = raw[0, :, 4].sigmoid() > 0.8
     best, which = iou(decode_boxes(raw[0], ANCHORS)[sure, None], torch.tensor(BOXES)).max(1)
@@ -65,7 +65,7 @@ def test_descending_the_loss_finds_the_objects_that_count(ignored):
 
 def test_an_image_without_objects_has_only_an_object_term():
     empty = Labels(BOXES[:0], np.zeros(0, int), np.zeros(0, bool))
-    terms = detection_loss(torch.zeros(1, len(ANCHORS), 7), ANCHORS, [empty])
+    terms, _ = detection_loss(torch.zeros(1, len(ANCHORS), 7), ANCHORS, [empty])
     assert [float(t) for t in terms.values()] == pytest.approx([0, len(ANCHORS) * np.log(2), 0])
 
 

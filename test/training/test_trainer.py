@@ -31,7 +31,7 @@ def test_a_killed_run_resumes_to_the_same_weights_and_learns(tmp_path):
 
     weights = [load_model(run.weights_path).state_dict() for run in (whole, resumed)]
     torch.testing.assert_close(*weights, rtol=0, atol=0)
-    assert sum(second.values()) < sum(first.values())
+    assert second["box"] < first["box"]
     with pytest.raises(SettingError, match="batch=2"):
         Trainer(replace(RECIPE, batch=4), tmp_path / "whole")
 
@@ -50,7 +50,7 @@ def test_labels_follow_the_events_when_a_clip_is_mirrored_or_played_back():
     assert np.allclose(mirrored.boxes[..., 0], 346 - clip.boxes[..., 2])
     assert np.array_equal(backwards.events.p, 1 - clip.events.p[::-1])
 
-    stream, boxes = Stream(clip, load_model("det-nano").spec, Chance(1)), []
+    stream, boxes = Stream(clip, load_model("det-nano").spec, Chance(1), 0.4), []
     for _ in range(CLIP_STEPS + 10):
         stream.advance()
         boxes.append(stream.labels().boxes)

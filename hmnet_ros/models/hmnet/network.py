@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +41,10 @@ class ModelSpec:
     @property
     def uses_frames(self) -> bool:
         return self.architecture.image_channels > 0
+
+    def scale(self, width: int, height: int) -> int:
+        """The whole factor by which a large sensor is scaled down for the model."""
+        return max(1, round(math.sqrt(width * height / math.prod(self.sensor))))
 
     def prepare_frame(self, pixels: NDArray[np.uint8], width: int, height: int) -> Tensor:
         """A grey or RGB frame of any size as the encoder wants it: (height, width, channels)."""

@@ -46,8 +46,9 @@ def _take(sequence: Path) -> Take:
     masks = files_in_order(sequence / "11classes", ".png")
     width, height = DATASETS[NAME].sensor  # the labels leave out the sensor's last rows
 
-    def items(frames: bool) -> Iterator[Events | Frame]:
-        chunks = (item.inside(width, height) for item in recording if isinstance(item, Events))
+    def items(frames: bool, from_ns: int) -> Iterator[Events | Frame]:
+        stored = recording.since(from_ns)
+        chunks = (item.inside(width, height) for item in stored if isinstance(item, Events))
         if not frames:
             return chunks
         folder = _find(sequence, "images/left/rectified")
@@ -57,12 +58,12 @@ def _take(sequence: Path) -> Take:
             size = recording.width, recording.height
             return cv2.resize(read_image(images[number]), size)[:height]
 
-        return with_frames(
-            chunks, _times_ns(_find(sequence, "images/timestamps.txt"), images), frame
-        )
+        stamps_ns = _times_ns(_find(sequence, "images/timestamps.txt"), images)
+        return with_frames(chunks, stamps_ns, frame, from_ns)
 
     return Take(
         sequence.name,
+        (width, height),
         first_time_ns(recording, recording.path) // MS * MS,
         items,
         _times_ns(sequence / f"{sequence.name}_semantic_timestamps.txt", masks),

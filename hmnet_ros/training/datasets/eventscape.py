@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -38,14 +39,21 @@ def _stamped(folder: Path, *suffixes: str) -> tuple[list[Path], NDArray[np.int64
 
 
 def _take(sequence: Path) -> Take:
-    def items(frames: bool) -> Iterator[Events | Frame]:
-        files = files_in_order(sequence / "events/data", ".npz")
+    def events(files: list[Path]) -> Iterator[Events]:
         parts = (open_recording(path, sensor=DATASETS[NAME].sensor) for path in files)
-        chunks = (item for part in parts for item in part if isinstance(item, Events))
+        return (item for part in parts for item in part if isinstance(item, Events))
+
+    def first_ns(path: Path) -> int:
+        return next((int(part.t_ns[0]) for part in events([path])), 2**63)  # errs on the early side
+
+    def items(frames: bool, from_ns: int) -> Iterator[Events | Frame]:
+        files = files_in_order(sequence / "events/data", ".npz")
+        later = bisect_left(files, from_ns, key=first_ns) if from_ns > 0 else 0
+        chunks = events(files[max(0, later - 1) :])
         if not frames:
             return chunks
         images, stamps_ns = _stamped(sequence / "rgb/data", ".png", ".jpg")
-        return with_frames(chunks, stamps_ns, lambda number: read_image(images[number]))
+        return with_frames(chunks, stamps_ns, lambda number: read_image(images[number]), from_ns)
 
     def label(number: int) -> NDArray[Any]:
         try:
@@ -54,5 +62,6 @@ def _take(sequence: Path) -> Take:
             raise RecordingError(f"{maps[number]} is damaged: {error}") from error
 
     maps, times_ns = _stamped(sequence / "depth/data", ".npy")
-    start_ns = first_time_ns(items(False), sequence) // MS * MS
-    return Take(f"{sequence.parent.name}/{sequence.name}", start_ns, items, times_ns, label)
+    start_ns = first_time_ns(items(False, 0), sequence) // MS * MS
+    name = f"{sequence.parent.name}/{sequence.name}"
+    return Take(name, DATASETS[NAME].sensor, start_ns, items, times_ns, label)

@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hmnet_ros.errors import RecordingError
-from hmnet_ros.events import Events
+from hmnet_ros.events import Events, Frame
 from hmnet_ros.models.catalogue import DATASETS
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.training.datasets.takes import Take
 from hmnet_ros.training.labels import Labels
 
 NAME = "gen1"
+_SHORTEST_INTERVAL_US = 250_000
 
 
 def read(folder: Path) -> list[Take]:
     return [_take(path) for path in sorted(folder.glob("[!.]*_bbox.npy"))]
+
+
+def _instants(t_us: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Those with boxes and, at the recording's own interval between them, those without."""
+    times = np.unique(t_us)
+    interval = max(np.diff(times).min(initial=10**6), _SHORTEST_INTERVAL_US)
+    gaps = [np.linspace(a, b, round((b - a) / interval) + 1)[1:-1] for a, b in pairwise(times)]
+    return np.sort(np.concatenate([times, *gaps]).astype(np.int64))
 
 
 def _take(path: Path) -> Take:
@@ -30,14 +41,16 @@ def _take(path: Path) -> Take:
         x, y, w, h, class_ids = (rows[field] for field in ("x", "y", "w", "h", "class_id"))
     except (ValueError, TypeError, EOFError) as error:
         raise RecordingError(f"{path} must have t, x, y, w, h and class_id: {error}") from error
-    boxes, times_us = np.column_stack([x, y, x + w, y + h]).astype(float), np.unique(t_us)
+    boxes, times_us = np.column_stack([x, y, x + w, y + h]).astype(float), _instants(t_us)
 
-    def items(_: bool) -> Iterator[Events]:
+    def items(_: bool, from_ns: int) -> Iterable[Events | Frame]:
+        if from_ns > 0:
+            return recording.since(from_ns)
         events = Events.join([item for item in recording if isinstance(item, Events)])
-        yield events[np.argsort(events.t_ns, kind="stable")]  # the files are not always in order
+        return [events[np.argsort(events.t_ns, kind="stable")]]  # the files are not always in order
 
     def label(number: int) -> Labels:
         now = t_us == times_us[number]
         return Labels(boxes[now], class_ids[now].astype(np.int64), np.zeros(now.sum(), bool))
 
-    return Take(name, 0, items, times_us * 1000, label)
+    return Take(name, DATASETS[NAME].sensor, 0, items, times_us * 1000, label)

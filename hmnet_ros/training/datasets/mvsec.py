@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ import h5py
 from numpy.typing import NDArray
 
 from hmnet_ros.errors import RecordingError
-from hmnet_ros.recordings import Recording, open_recording
+from hmnet_ros.events import Events, Frame
+from hmnet_ros.models.catalogue import DATASETS
+from hmnet_ros.recordings import open_recording
 from hmnet_ros.recordings.bare import microseconds
 from hmnet_ros.training.datasets.takes import Take, check_times, first_time_ns
 
@@ -26,18 +29,18 @@ def read(path: Path) -> list[Take]:
 def _take(folder: Path, name: str) -> Take:
     data, truth = folder / f"{name}_data.hdf5", folder / f"{name}_gt.hdf5"
 
-    def items(frames: bool) -> Recording:
-        return open_recording(data, _CAMERA, None if frames else "")
+    def items(frames: bool, from_ns: int) -> Iterator[Events | Frame]:
+        return open_recording(data, _CAMERA, None if frames else "").since(from_ns)
 
     def label(number: int) -> NDArray[Any]:
         with h5py.File(truth) as file:
             return file[_DEPTH][number]
 
-    start_ns = first_time_ns(items(False), data)
+    start_ns = first_time_ns(items(False, 0), data)
     try:
         with h5py.File(truth) as file:
             times_ns = microseconds(file[f"{_DEPTH}_ts"][:]) * 1000
             check_times(times_ns, file[_DEPTH], truth)
     except (OSError, KeyError) as error:
         raise RecordingError(f"cannot read {_DEPTH} from {truth}: {error}") from error
-    return Take(name, start_ns, items, times_ns, label)
+    return Take(name, DATASETS[NAME].sensor, start_ns, items, times_ns, label)

@@ -18,6 +18,7 @@ from hmnet_ros.models.ceutrack import CEUTrack
 from hmnet_ros.models.ceutrack.architecture import SEARCH, TEMPLATE
 from hmnet_ros.models.ceutrack.crops import Box, Crop, clip_box
 from hmnet_ros.simulation.chance import Chance
+from hmnet_ros.training import processes
 from hmnet_ros.training.recipe import Recipe
 from hmnet_ros.training.tracking.datasets import read_dataset
 from hmnet_ros.training.tracking.loss import tracking_loss
@@ -63,8 +64,9 @@ class _Look(NamedTuple):
 class Pairs:
     """Draws from a dataset's videos, or else from generated scenes."""
 
-    def __init__(self, recipe: Recipe, model: CEUTrack, rank: int) -> None:
-        self._recipe, self._model, self._rank = recipe, model, rank
+    def __init__(self, recipe: Recipe, model: CEUTrack) -> None:
+        self._recipe, self._model, self._rank = recipe, model, processes.rank()
+        self._batch = len(processes.own_lanes(recipe.batch))
         self._arch = model.spec.architecture
         if recipe.dataset:
             self._videos = read_dataset(Path(recipe.dataset), self._arch.released)
@@ -72,15 +74,16 @@ class Pairs:
             self._scenes = recipe.scenes()
         self._reel = lru_cache(2 * _REELS_IN_USE)(self._make_reel)
 
-    def round(self, iteration: int, shared: Chance, own: Chance) -> Iterator[dict[str, Tensor]]:
+    def round(self, iteration: int, chance: Chance) -> Iterator[dict[str, Tensor]]:
+        own = Chance(f"{chance.child_seed()} {self._rank}")
         recipe, model = self._recipe, self._model
-        oldest = int(iteration * recipe.batch / _PAIRS_A_USE / recipe.replays)
-        numbers = range(oldest, oldest + min(_REELS_IN_USE, recipe.batch * 4))
+        oldest = int(iteration * self._batch / _PAIRS_A_USE / recipe.replays)
+        numbers = range(oldest, oldest + min(_REELS_IN_USE, self._batch * 4))
         reels = [reel for reel in map(self._reel, numbers) if reel[1]]
         if not reels:
             raise RecordingError(f"no target has sides from {_SIDES[0]} to {_SIDES[1]} pixels")
         for _ in range(_BATCHES_A_ROUND):
-            columns = zip(*(self._pair(reels, own) for _ in range(recipe.batch)), strict=True)
+            columns = zip(*(self._pair(reels, own) for _ in range(self._batch)), strict=True)
             device = model.search_positions.device
             batch = [torch.from_numpy(np.stack(column)).to(device) for column in columns]
             maps = model(model.template(*batch[:2]), *batch[2:4])

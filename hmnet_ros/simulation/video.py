@@ -1,0 +1,75 @@
+"""What an event camera would have made of an ordinary video."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from hmnet_ros.errors import RecordingError
+from hmnet_ros.events import SECOND, STEP_NS, Events, Frame
+from hmnet_ros.simulation.chance import Chance
+from hmnet_ros.simulation.sensor import EventSimulator, Noise, Pixels, in_time_order
+
+_LINEAR = ((np.arange(256) / 255) ** 2.2).astype(np.float32)
+_PIXELS = Pixels(threshold=0.3, dark_level=0.03)
+
+
+def simulate_video(path: Path, sensor: tuple[int, int], chance: Chance) -> Iterator[Events | Frame]:
+    """Its middle, scaled to fill the sensor, as grey frames and as events. It starts at time 0.
+
+    Optical flow fills in a picture every 5 ms, or all motion would happen at the video's rate.
+    """
+    capture = cv2.VideoCapture(str(path.absolute()))
+    rate, pictures = capture.get(cv2.CAP_PROP_FPS), _pictures(capture, sensor)
+    first = next(pictures, None)
+    if first is None or not rate > 0:
+        raise RecordingError(f"{path} is missing, or not a video that OpenCV can read")
+    simulator = EventSimulator(_light(first), _PIXELS, np.random.default_rng(chance.child_seed()))
+    noise, now_ns = Noise(chance, _light(first)), 0
+    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    places = np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in sensor)))
+
+    def moved(picture: NDArray[Any], by: NDArray[Any]) -> NDArray[Any]:
+        to = places + by
+        return cv2.remap(
+            _light(picture),
+            to[..., 0],
+            to[..., 1],
+            cv2.INTER_LINEAR,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
+
+    for number, (before, after) in enumerate(pairwise(chain([first], pictures))):
+        forth, back = (flow.calc(a, b, np.empty(0)) for a, b in ((before, after), (after, before)))
+        steps = max(1, round(SECOND / rate / STEP_NS))
+        for share in (np.arange(1, steps + 1) / steps).tolist():
+            # The flow at that instant, to either side, after Jiang et al., 2018.
+            rest = 1 - share
+            early = moved(before, share * (share * back - rest * forth))
+            late = moved(after, rest * (rest * forth - share * back))
+            then_ns, now_ns = now_ns, round((number + share) / rate * 1e6) * 1000
+            events = simulator.advance(rest * early + share * late, now_ns)
+            yield in_time_order(Events.join([events, noise.between(then_ns, now_ns)]))
+        yield Frame(now_ns, after)
+
+
+def _light(picture: NDArray[np.uint8]) -> NDArray[np.float32]:
+    return _PIXELS.focus(_LINEAR[picture])
+
+
+def _pictures(capture: cv2.VideoCapture, sensor: tuple[int, int]) -> Iterator[NDArray[Any]]:
+    while (picture := capture.read()[1]) is not None:
+        height, width, _ = picture.shape
+        scale = min(width / sensor[0], height / sensor[1])
+        x, y = (
+            round((side - part * scale) / 2)
+            for side, part in zip((width, height), sensor, strict=True)
+        )
+        middle = cv2.cvtColor(picture[y : height - y, x : width - x], cv2.COLOR_BGR2GRAY)
+        yield cv2.resize(middle, sensor, interpolation=cv2.INTER_AREA)

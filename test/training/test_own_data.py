@@ -1,0 +1,257 @@
+"""From an unlabelled recording to an adapted model."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from dataset_writers import LAYOUTS
+from support import events_of, frames_of, random_events, run_all, same_results, stand_in
+
+from hmnet_ros.cli.main import main
+from hmnet_ros.errors import RecordingError, SettingError
+from hmnet_ros.events import MS, Events, Frame
+from hmnet_ros.inference import Perceiver
+from hmnet_ros.models.weights import save_weights
+from hmnet_ros.models.zoo import load_model
+from hmnet_ros.recordings import open_recording
+from hmnet_ros.simulation.chance import Chance
+from hmnet_ros.training.augmentation import Framing
+from hmnet_ros.training.configs import CONFIGS, read_config
+from hmnet_ros.training.datasets import find_dataset
+from hmnet_ros.training.first_model import first_model
+from hmnet_ros.training.labels import Labels
+from hmnet_ros.training.recipe import Recipe
+from hmnet_ros.training.trainer import Trainer
+
+
+@pytest.fixture(scope="module")
+def labelled(drive):
+    assert main(["label", str(drive), str(drive.parent / "labels"), "--teacher=det-nano"]) == 0
+    return drive.parent / "labels"
+
+
+@pytest.fixture
+def edited(labelled, request):
+    """Makes a copy of the labels whose annotations a function has changed."""
+
+    def edit(change, encoding="utf-8"):
+        folder = shutil.copytree(
+            labelled, labelled.with_name(f"copy{id(request)}"), dirs_exist_ok=True
+        )
+        coco = json.loads((folder / "annotations.json").read_bytes())
+        change(coco)
+        text = json.dumps(coco, indent=2).replace("\n", "\r\n")
+        (folder / "annotations.json").write_bytes(text.encode(encoding))
+        return folder
+
+    return edit
+
+
+def weights(path):
+    return torch.cat([p.detach().flatten() for p in load_model(path).parameters()])
+
+
+def test_a_video_becomes_events_that_are_spread_between_its_frames(tmp_path):
+    video = cv2.VideoWriter(str(tmp_path / "a.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 10, (160, 90))
+    ground = cv2.resize(
+        np.random.default_rng(0).integers(256, size=(9, 20, 3), dtype="u1"), (200, 90)
+    )
+    for i in range(4):
+        video.write(ground[:, 6 * i : 6 * i + 160].copy())
+    video.release()
+    size = ["--width=96", "--height=72"]
+    assert main(["simulate", str(tmp_path / "bag"), f"--video={tmp_path}/a.mp4", *size]) == 0
+    items = list(open_recording(tmp_path / "bag"))
+    assert np.diff([frame.t_ns for frame in frames_of(items)]).tolist() == [100 * MS] * 2
+    counts, _ = np.histogram(events_of(items).t_ns % (100 * MS), 5)
+    assert counts.min() > counts.max() / 2
+    assert main(["simulate", str(tmp_path / "other"), f"--video={tmp_path}/none.mp4"]) == 1
+
+
+def test_a_teacher_scores_fully_on_its_own_labels(labelled, capsys):
+    assert main(["eval", "--model=det-nano", f"--dataset={labelled}"]) == 0
+    assert float(capsys.readouterr().out.splitlines()[1].split()[1]) > 0.97
+    images = json.loads((labelled / "annotations.json").read_bytes())["images"]
+    assert [cv2.imread(str(labelled / i["file_name"])).shape for i in images] == [(260, 346, 3)] * 7
+
+
+def test_a_hugging_face_detector_labels_the_frames_in_our_classes(drive, tmp_path, capsys):
+    import transformers
+
+    sizes = {
+        "hidden_size": 8,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+        "intermediate_size": 8,
+    }
+    config = transformers.YolosConfig(
+        **sizes, num_detection_tokens=3, id2label={0: "cat", 1: "bus"}
+    )
+    model = transformers.YolosForObjectDetection(config).requires_grad_(False)
+    for head, bias in (
+        (model.class_labels_classifier, [0, 9.0, 0]),
+        (model.bbox_predictor, [0.0] * 4),
+    ):
+        head.layers[-1].weight.zero_()
+        head.layers[-1].bias.copy_(torch.tensor(bias))
+    model.save_pretrained(tmp_path / "teacher")
+    processor = {"image_processor_type": "YolosImageProcessor", "size": {"height": 64, "width": 64}}
+    (tmp_path / "teacher/preprocessor_config.json").write_text(json.dumps(processor))
+
+    command = ["label", str(drive), str(tmp_path / "out"), f"--teacher={tmp_path}/teacher"]
+    assert main(command) == 1
+    assert "knows no 'car', only: bus, cat" in capsys.readouterr().err
+    assert main([*command, "--classes=cat, large = bus", "--start=0.2", "--end=0.5"]) == 0
+    _, spec, (take,) = find_dataset(tmp_path / "out")
+    assert spec.classes == ("cat", "large")
+    assert len(take.label_times_ns) == 3
+    assert [part.tolist() for part in take.label(0)] == [[[86.5, 65, 259.5, 195]], [1], [False]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_labels_survive_an_annotation_tool(labelled, edited, encoding):
+    def export(coco):
+        del coco["info"]
+        coco["images"].reverse()
+        for image in coco["images"]:
+            image["file_name"] = "C:\\task\\" + image["file_name"][7:-4] + "_png.rf.0a1b.jpg"
+
+    takes = [find_dataset(folder).takes[0] for folder in (labelled, edited(export, encoding))]
+    np.testing.assert_equal(*([take.label_times_ns, *take.label(3)] for take in takes))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda c: c["images"][0].update(width=640), "its events are of"),
+        (lambda c: c["images"][0].update(file_name="frame_7.png"), "must hold a time"),
+        (lambda c: c["annotations"][0].update(category_id=9), "unknown category 9"),
+        (lambda c: c["annotations"][0].update(image_id=99), "unknown image 99"),
+        (lambda c: c["annotations"][0].update(bbox=[9, 9, -4, 4]), "x, y, width and height"),
+        (lambda c: c.pop("categories"), "lacks 'categories'"),
+        (lambda c: [i.update(file_name=f"{i['id']:019}.png") for i in c["images"]], "lie outside"),
+    ],
+)
+def test_labels_that_do_not_fit_are_refused_with_the_cause(edited, change, cause, tmp_path):
+    with pytest.raises(RecordingError, match=cause):
+        Trainer(Recipe(dataset=str(edited(change))), tmp_path)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_augmentation_moves_events_pictures_and_boxes_alike(seed):
+    framing = Framing.draw(Chance(seed), (64, 48), (64, 48), [0.5, 1, 1.3, 2][seed % 4])
+    mask = np.zeros((48, 64), np.uint8)
+    mask[18:28, 24:38] = 1
+    y, x = np.nonzero(mask)
+    events = framing.events(Events(x * 0, x, y, x * 0), np.random.default_rng(0))
+    labels = Labels(np.array([[24.0, 18, 38, 28]]), np.zeros(1, int), np.zeros(1, bool))
+    (box,) = framing.labels(labels, 1).boxes.clip(0, [64, 48] * 2)
+    y, x = np.nonzero(framing.picture(mask, 0))
+    for xs, ys in (x, y), (events.x, events.y):
+        np.testing.assert_allclose([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1], box, atol=1)
+
+
+def test_other_classes_keep_the_weights_of_those_that_stay(edited):
+    def rename(coco):
+        coco["categories"] = [{"id": i, "name": n} for i, n in enumerate(["pedestrian", "a", "b"])]
+
+    model = first_model(Recipe(start_from="det-nano"), find_dataset(edited(rename)))
+    assert model.spec.classes == ("pedestrian", "a", "b")
+    ours, theirs = (m.head.levels[0].cls_pred.weight for m in (model, load_model("det-nano")))
+    assert torch.equal(ours[0], theirs[1])
+
+
+def test_an_added_image_branch_changes_no_output_at_first_and_can_learn(tmp_path):
+    torch.save(stand_in("det_B3"), plain := tmp_path / "gen1_hmnet_B3.pth")
+    model = first_model(Recipe(start_from=str(plain), add_frames=True), None)
+    save_weights(model, fused := tmp_path / "fused.safetensors")
+    items = [Frame(0, np.full((48, 64, 3), 200, np.uint8)), random_events(0, 130)]
+    perceivers = [
+        Perceiver(path, 64, 48, tuned=False, score_threshold=0.001) for path in (plain, fused)
+    ]
+    before, after = (run_all(perceiver, items) for perceiver in perceivers)
+    assert len(before[0].boxes)
+    assert perceivers[1].counters.frames_used == 1
+    assert same_results(before, after)
+    write = model.backbone.image_write
+    write(torch.randn(1, 3, 4, 256), torch.randn(1, 48, 64, 3)).square().sum().backward()
+    assert write.attention.proj.weight.grad.any()
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_each_recipe_trains_on_its_dataset_and_validates(name, tmp_path, capsys):
+    (tmp_path / "data").mkdir()
+    data = LAYOUTS[name](tmp_path / "data")
+    options = [f"--config={name}", f"--dataset={data}", f"--validation={data}", "--variant=nano"]
+    options += ["--start-from=", "--iterations=2", "--batch=2", "--precision=float32"]
+    assert main(["train", str(tmp_path / "run"), *options, "--segment-steps=28"]) == 0
+    assert "iteration 2: " in capsys.readouterr().out
+    first, *_ = map(json.loads, (tmp_path / "run/log.jsonl").read_text().splitlines())
+    assert len(first) >= 4
+    assert any((tmp_path / "run/tensorboard").iterdir())
+    assert load_model(tmp_path / "run/model.safetensors").spec.sensor[0] >= 256
+
+
+@pytest.mark.parametrize("data", ["labels", "generated"])
+def test_two_processes_reach_the_weights_of_one(data, labelled, tmp_path):
+    options = ["--config=adapt", "--iterations=3", "--optimiser=adamw", "--device=cpu"]
+    options += [f"--dataset={labelled}", "--segment-steps=28"] if data == "labels" else []
+    assert main(["train", str(tmp_path / "one"), *options]) == 0
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    command = [
+        *torchrun,
+        "--master-addr=127.0.0.1",
+        "-m",
+        "hmnet_ros.cli",
+        "train",
+        tmp_path / "two",
+    ]
+    subprocess.run(
+        [*command, *options], check=True, timeout=240, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    )
+    one, two = (weights(tmp_path / name / "model.safetensors") for name in ("one", "two"))
+    ratio = (two - one).norm() / (one - weights("det-nano")).norm()
+    print(f"they differ by {ratio:.1e} of what they learned")
+    assert ratio < 0.02
+    # Adam would hide a wrong factor on the gradients, but not in its own averages of them.
+    saved = (
+        torch.load(tmp_path / name / "checkpoint.pt")["optimiser"][0] for name in ("one", "two")
+    )
+    one, two = (torch.cat([p["exp_avg"].flatten() for p in s["state"].values()]) for s in saved)
+    print(f"their gradients differ by {(two - one).norm() / one.norm():.1e}")
+    assert (two - one).norm() < 0.002 * one.norm()
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_the_shipped_configs_are_valid(name):
+    assert Recipe(**read_config(name)) != Recipe()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_config_is_read_as_people_save_it(encoding, tmp_path):
+    text = "# Zürich\r\n\r\nlearning-rate : 2e-4 \r\nfreeze_norm: True\r\ndataset: 007\r\n\r\n"
+    (tmp_path / "a.yaml").write_bytes(text.encode(encoding))
+    expected = {"learning_rate": 2e-4, "freeze_norm": True, "dataset": "007"}
+    assert read_config(str(tmp_path / "a.yaml")) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("batch = 4", "must hold lines such as"),
+        ("bacth: 4", "did you mean batch"),
+        ("batch: 4\nbatch: 8", "line 2: batch must have one value"),
+        ("learning_rate: 0,001", "line 1: learning_rate must be a number"),
+        ("batch: [4", "is not YAML"),
+    ],
+)
+def test_a_bad_config_is_refused_with_the_cause(text, cause, tmp_path):
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(SettingError, match=cause):
+        read_config(str(tmp_path / "a.yaml"))
