@@ -37,7 +37,7 @@ class SceneGenerator:
             duration_s: How long it will be filmed.
             window: Width and height of the only part of the sensor to render.
             lens: The focal length over the width, or 0 for any.
-            people: A factor on the number of pedestrians outdoors.
+            people: A factor on the number of pedestrians outdoors. Above 1, some come close.
             furniture: The most poles, signs and trees to add. Any also brings more fences.
             box_all: Give distractors and scenery boxes too, with the class id -1.
         """

@@ -99,6 +99,8 @@ class Layout:
             self._add_cars(count(7) + chance.happens(0.8))
         if chance.happens(0.3 if indoor else 0.85):
             self._add_pedestrians(count(1) + 1 if indoor else (count(5) + 1) * people)
+        if people > 1 and not indoor and chance.happens(0.4):
+            self._add_pedestrians(count(1) + 1, near=True)
         self._add_distractors(count(6))
         self._add_scenery(count(20))
         if furniture and not indoor:
@@ -150,10 +152,10 @@ class Layout:
             pose = _Pose(spot, heading, speed, chance.uniform(0.92, 1.08))
             self._add_object(shapes.car, "car", pose, photo_share=0.25)
 
-    def _add_pedestrians(self, count: int) -> None:
+    def _add_pedestrians(self, count: int, near: bool = False) -> None:
         chance = self.chance
         closest = 130 if self.rig in ("walk", "indoor", "street") else 75
-        for spot in self._spots(count, self.verge - 0.3, (11, closest)):
+        for spot in self._spots(count, self.verge - 0.3, (45, 150) if near else (11, closest)):
             speed = 0.0 if chance.happens(0.12) else chance.uniform(0.6, 2.2)
             scale = chance.uniform(0.85, 1.1)
             pose = _Pose(spot, chance.around(math.pi), speed, scale)

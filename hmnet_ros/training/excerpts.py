@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +19,7 @@ from hmnet_ros.training.datasets import Dataset, Take
 from hmnet_ros.training.dense_losses import UNLABELLED
 from hmnet_ros.training.processes import own_lanes
 from hmnet_ros.training.recipe import Recipe
+from hmnet_ros.training.segments import Segments
 from hmnet_ros.training.unrolling import Step, Unrolled
 
 _DISORDER_NS = 20 * MS
@@ -96,8 +98,12 @@ class Excerpts:
         ]
         if not self._labels:
             raise RecordingError(f"{dataset.name} has no label past the warm-up of 105 ms")
+        self._generated = Segments(recipe, model) if recipe.generated_share else None
 
-    def round(self, _: int, chance: Chance) -> Iterator[dict[str, Tensor]]:
+    def round(self, iteration: int, chance: Chance) -> Iterator[dict[str, Tensor]]:
+        if self._generated and chance.happens(self._recipe.generated_share):
+            yield from self._generated.round(iteration, chance)
+            return
         recipe, seed = self._recipe, chance.child_seed()
         lanes = [self._excerpt(Chance(f"{seed} {lane}")) for lane in self._lanes]
         unrolled = Unrolled(self._model, lanes, recipe.class_balance)
@@ -111,5 +117,6 @@ class Excerpts:
         start_ns = take.start_ns + max(0, (t_ns - take.start_ns) // MS - before_ms) * MS
         tenths = chance.randint(round(10 / recipe.zoom), round(10 * recipe.zoom))
         scale = tenths / 10 / spec.scale(*take.sensor)
-        framing = Framing.draw(chance, take.sensor, spec.sensor, scale)
+        width, height = (math.ceil(side * recipe.crop) for side in spec.sensor)
+        framing = Framing.draw(chance, take.sensor, (width, height), scale)
         return Excerpt(take, start_ns, framing, spec, recipe, chance)

@@ -65,6 +65,8 @@ def first_model(recipe: Recipe, dataset: Dataset | None) -> Model:
         if spec.architecture.levels < 3:
             raise SettingError("frames go into z3, so add_frames needs a model of three memories")
         spec = replace(spec, architecture=replace(spec.architecture, image_channels=3))
+    if recipe.generated_share:
+        check_classes("with generated_share, the dataset", spec)
     model = HMNet(replace(spec, lens=recipe.lens))
     if donor:
         _inherit(model, donor)

@@ -15,9 +15,9 @@ from hmnet_ros.models.hmnet import HMNet
 from hmnet_ros.models.hmnet.dense import SegmentationHead
 from hmnet_ros.models.hmnet.detection import anchors
 from hmnet_ros.models.hmnet.layers import channels_first
+from hmnet_ros.training import processes
 from hmnet_ros.training.dense_losses import UNLABELLED, depth_loss, overlap_loss, segmentation_loss
 from hmnet_ros.training.detection_loss import detection_loss
-from hmnet_ros.training import processes
 
 _OVERLAP_WEIGHT = 2.0
 

@@ -45,6 +45,10 @@ class Recipe(Settings):
     zoom: float = setting(
         1.0, "With a dataset: a clip is enlarged or shrunk by up to this factor.", limits=(1, 4)
     )
+    crop: float = setting(1.0, "With a dataset: the share of each side to see.", limits=(0.1, 1))
+    generated_share: float = setting(
+        0.0, "With a dataset: the share of rounds that are of generated scenes.", limits=(0, 1)
+    )
     least_box: float = setting(
         12.0, "With a dataset: a box of a shorter diagonal is background.", "px", (1, 1000)
     )

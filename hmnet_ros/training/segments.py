@@ -15,7 +15,8 @@ from hmnet_ros.training.processes import own_lanes
 from hmnet_ros.training.recipe import Recipe
 from hmnet_ros.training.unrolling import Unrolled
 
-_WINDOW = (224, 112)
+_WINDOWS = ((224, 112), (224, 112), (128, 208))
+"""A near person is mostly outside a wide window, and would be ignored."""
 _SEGMENT_STEPS = 2 * CYCLE
 _BATCHES_A_ROUND = 3
 """Batches that take turns, so that consecutive optimiser steps see different scenes."""
@@ -31,7 +32,7 @@ class Segments:
     def __init__(self, recipe: Recipe, model: HMNet) -> None:
         self._recipe, self._model, self._lanes = recipe, model, own_lanes(recipe.batch)
         self._scenes = recipe.scenes()
-        self._clip = lru_cache(2 * _SCENES_A_LANE * len(self._lanes))(self._film)
+        self._clip = lru_cache(4 * _SCENES_A_LANE * len(self._lanes))(self._film)
 
     def round(self, iteration: int, chance: Chance) -> Iterator[dict[str, Tensor]]:
         segments = chance.choice(_SEGMENTS_A_ROUND)
@@ -46,19 +47,20 @@ class Segments:
         recipe, seed = self._recipe, chance.child_seed()
         full_size = chance.happens(2 * recipe.full_size_share * iteration / recipe.iterations)
         lanes, oldest = self._lanes, int(iteration / fmean(_SEGMENTS_A_ROUND) / recipe.replays)
+        window = None if full_size else chance.choice(_WINDOWS)
+        oldest = oldest * _WINDOWS.count(window) // len(_WINDOWS) if window else oldest
         if full_size:  # each costs four windows
             lanes, oldest = lanes[::2], oldest // 2
 
         def stream(lane: int) -> Stream:
             own = Chance(f"{seed} {lane}")
-            clip = self._clip(lane, oldest + own.randrange(_SCENES_A_LANE), full_size)
+            clip = self._clip(lane, oldest + own.randrange(_SCENES_A_LANE), window)
             return Stream(clip, self._model.spec, own, recipe.share_without_frames)
 
         return list(map(stream, lanes))
 
-    def _film(self, lane: int, number: int, full_size: bool) -> Clip:
-        chance = Chance(f"{self._recipe.seed} {lane} {number} {full_size}")
-        window = None if full_size else _WINDOW
+    def _film(self, lane: int, number: int, window: tuple[int, int] | None) -> Clip:
+        chance = Chance(f"{self._recipe.seed} {lane} {number} {window}")
         people = _MORE_PEOPLE if self._recipe.task == "detection" else 1
         return Clip.of(self._scenes(chance.child_seed(), window=window, people=people), chance)
 
