@@ -18,8 +18,8 @@ from hmnet_ros.models.hmnet.layers import FeedForward, channels_first, channels_
 _ONEDNN = torch.ops.mkldnn
 _LEAST_CHANNELS = 32
 """A thinner layer gains nothing."""
-_WINOGRAD_CELLS = 250
-"""On a smaller map, Winograd's method saves less than its fourfold weights cost to fetch."""
+_WINOGRAD_CELLS, _LARGE_TILE_CELLS = 250, 2500
+"""On a smaller map, each saves less than its larger weights cost to fetch."""
 
 
 def _convolution(
@@ -66,7 +66,8 @@ class PackedConv(nn.Module):
         conv = self._conv
         del self._conv
         if conv.kernel_size == (3, 3) and conv.stride == (1, 1) and cells >= _WINOGRAD_CELLS:
-            return Winograd(conv.weight, conv.bias, _convolution)
+            size = 6 if cells >= _LARGE_TILE_CELLS else 4
+            return Winograd(conv.weight, conv.bias, size, _convolution)
         return _convolution(conv.weight, conv.bias, 1, conv.stride[0], int(conv.padding[0]))
 
     def on_patches(self) -> Operator:
