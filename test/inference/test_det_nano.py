@@ -1,15 +1,16 @@
 """The bundled detector, on recordings and drives that it was not trained on."""
 
 import json
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 import pytest
 import torch
-from support import outside, run_all
+from support import events_of, outside, run_all
 
 from hmnet_ros.cli.simulate import DriveOptions
-from hmnet_ros.events import MS
+from hmnet_ros.events import MS, Events
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.training.detection_loss import iou
@@ -67,6 +68,26 @@ def test_it_finds_nothing_where_there_is_nothing(name):
     occupied = [len(result.boxes) > 0 for result in detect(name)]
     print(f"{sum(occupied)} of {len(occupied)} results hold a box")
     assert np.mean(occupied) < 0.05
+
+
+def test_it_finds_real_people_from_events_alone():
+    """Each PEDRo sample of 40 ms plays back and forth, and the result at 280 ms is scored."""
+    perceiver, hits, people, found = Perceiver("det-nano", 346, 260), 0, 0, 0
+    for path in sorted(outside("recordings/pedro").glob("*.npy")):
+        e = events_of(open_recording(path, sensor=(346, 260)))
+        t_ns = np.minimum(e.t_ns - e.t_ns[0], 40 * MS - 1)
+        passes = Events(t_ns, e.x, e.y, e.p), Events(40 * MS - 1 - t_ns, e.x, e.y, 1 - e.p)[::-1]
+        perceiver.reset(0)
+        items = (replace(passes[i % 2], t_ns=passes[i % 2].t_ns + i * 40 * MS) for i in range(7))
+        result = run_all(perceiver, items)[-1]
+        centres, sizes = np.split(np.loadtxt(path.with_suffix(".txt"), ndmin=2)[:, 1:], 2, 1)
+        true = np.hstack([centres - sizes / 2, centres + sizes / 2]) * ([346, 260] * 2)
+        ours = torch.tensor(result.boxes[result.class_ids == 1])
+        overlaps = iou(ours[:, None], torch.tensor(true)).numpy()
+        hits += len({row.argmax() for row in overlaps if row.max() >= 0.3})
+        people, found = people + len(true), found + len(result.boxes)
+    print(f"{hits} of {people} people, in {found} boxes")
+    assert hits >= max(people, found) / 2
 
 
 def test_it_finds_both_classes_on_generated_drives():
