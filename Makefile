@@ -12,7 +12,8 @@ test: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore test/nodes
+	$(BIN)/pytest test/nodes  # alone, as they run in real time
 
 # make demo RECORDING=path
 demo: setup
