@@ -82,7 +82,7 @@ def test_a_teacher_scores_fully_on_its_own_labels(labelled, capsys):
 
 
 def test_a_hugging_face_detector_labels_the_frames_in_our_classes(drive, tmp_path, capsys):
-    import transformers
+    transformers = pytest.importorskip("transformers")
 
     sizes = {
         "hidden_size": 8,
