@@ -36,13 +36,13 @@ def central_box(width: int, height: int) -> str:
 
 def time_engine(engine: Engine, events_per_s: float, steps: int) -> Timing:
     """Feed it as fast as it goes, with frames at 25 Hz."""
-    rng, (width, height), tracks = np.random.default_rng(0), engine.sensor, False
+    rng, (width, height) = np.random.default_rng(0), engine.sensor
     if isinstance(engine, Follower):
         engine.aim(central_box(width, height))
-        tracks = True
+        step_ns, warm_up = FRAME_NS, 3
     else:
         engine.reset(start_ns=0)
-    step_ns, warm_up = (FRAME_NS, 3) if tracks else (STEP_NS, WARM_UP_STEPS + 1)
+        step_ns, warm_up = STEP_NS, WARM_UP_STEPS + 1
     count = round(events_per_s * step_ns / SECOND)
     pixels = rng.integers(256, size=(height, width), dtype=np.uint8)
     spent_ms = _watch(engine.stages())

@@ -55,11 +55,13 @@ class Overlay:
 
     def scene(self, t_ns: int, sensor: tuple[int, int], both: bool = True) -> Picture:
         """The frame and the events of an instant, in RGB. Unless ``both``, a frame comes alone."""
-        picture: Picture = np.full((*sensor[::-1], 3), 24, np.uint8)
+        picture: Picture
         frames = [f for f in self._frames.copy() if 0 <= t_ns - f.t_ns < _STALE_FRAME_NS]
         if frames:
             picture = cv2.resize(frames[-1].pixels, sensor)
             picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB) if picture.ndim == 2 else picture
+        else:
+            picture = np.full((*sensor[::-1], 3), 24, np.uint8)
         for events in self._events.copy() if both or not frames else ():
             if events.t_ns[-1] >= t_ns - _TRAIL_NS:
                 _paint_events(picture, t_ns, events.t_ns, events.x, events.y, events.p)

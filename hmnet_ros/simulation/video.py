@@ -35,24 +35,21 @@ def simulate_video(path: Path, sensor: tuple[int, int], chance: Chance) -> Itera
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     places = np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in sensor)))
 
-    def moved(picture: NDArray[Any], by: NDArray[Any]) -> NDArray[Any]:
+    def moved(light: NDArray[Any], by: NDArray[Any]) -> NDArray[Any]:
         to = places + by
         return cv2.remap(
-            _light(picture),
-            to[..., 0],
-            to[..., 1],
-            cv2.INTER_LINEAR,
-            borderMode=cv2.BORDER_REPLICATE,
+            light, to[..., 0], to[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
         )
 
     for number, (before, after) in enumerate(pairwise(chain([first], pictures))):
         forth, back = (flow.calc(a, b, np.empty(0)) for a, b in ((before, after), (after, before)))
+        lights = _light(before), _light(after)
         steps = max(1, round(SECOND / rate / STEP_NS))
         for share in (np.arange(1, steps + 1) / steps).tolist():
             # The flow at that instant, to either side, after Jiang et al., 2018.
             rest = 1 - share
-            early = moved(before, share * (share * back - rest * forth))
-            late = moved(after, rest * (rest * forth - share * back))
+            early = moved(lights[0], share * (share * back - rest * forth))
+            late = moved(lights[1], rest * (rest * forth - share * back))
             then_ns, now_ns = now_ns, round((number + share) / rate * 1e6) * 1000
             events = simulator.advance(rest * early + share * late, now_ns)
             yield in_time_order(Events.join([events, noise.between(then_ns, now_ns)]))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hmnet_ros.events import Events
 from hmnet_ros.simulation.chance import Chance
-from hmnet_ros.training.labels import Labels
+from hmnet_ros.training.labels import Labels, large_enough
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ class Framing:
         matrix = self._matrix()
         corners = labels.boxes.reshape(-1, 2, 2) * matrix.diagonal() + matrix[:, 2]
         low, high = corners.min(1), corners.max(1)
-        sides, centres = high - low, (low + high) / 2
+        boxes, sides, centres = np.hstack([low, high]), high - low, (low + high) / 2
         kept = ((centres >= 0) & (centres < self.size)).all(1) | labels.ignored
-        kept &= (np.hypot(*sides.T) >= least_diagonal) & (sides.min(1) > least_diagonal / 3 - 1e-9)
+        kept &= large_enough(boxes, least_diagonal, least_diagonal / 3 - 1e-9)
         ignored = labels.ignored | (sides >= self.size).any(1)
-        return Labels(np.hstack([low, high])[kept], labels.class_ids[kept], ignored[kept])
+        return Labels(boxes[kept], labels.class_ids[kept], ignored[kept])

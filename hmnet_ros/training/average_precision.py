@@ -12,7 +12,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from hmnet_ros.inference import Detections
-from hmnet_ros.training.labels import Labels
+from hmnet_ros.training.labels import Labels, large_enough
 
 GEN1_SIZES = (30, 10)
 """The least diagonal and side, in pixels, of the objects that GEN1's protocol scores."""
@@ -34,8 +34,7 @@ class DetectionScore:
         for box, class_id, ignored in zip(*labels, strict=True):
             self._truth.append(_record(self._images, box, class_id, scored=not ignored))
         for box, class_id, score in zip(result.boxes, result.class_ids, result.scores, strict=True):
-            sides = box[2:] - box[:2]
-            large = np.hypot(*sides) >= self._sizes[0] and sides.min() >= self._sizes[1]
+            large = large_enough(box, *self._sizes)
             self._found.append(
                 _record(self._images, box, class_id, large) | {"score": float(score)}
             )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,12 @@ class Labels(NamedTuple):
     """Objects that may be found or missed without consequence."""
 
 
+def large_enough(boxes: NDArray[Any], least_diagonal: float, least_side: float) -> Any:
+    """For one box, or for each row."""
+    sides = boxes[..., 2:] - boxes[..., :2]
+    return (np.hypot(*sides.T) >= least_diagonal) & (sides.min(-1) >= least_side)
+
+
 def label_objects(
     boxes: NDArray[np.float64],
     class_ids: NDArray[np.int64],
@@ -29,6 +35,5 @@ def label_objects(
     """Clip boxes to the sensor, drop the unseen, and ignore the small and the hidden."""
     seen = visible > 0
     boxes = np.clip(boxes[seen], 0, sensor * 2)
-    sides = boxes[:, 2:] - boxes[:, :2]
-    small = (np.hypot(*sides.T) < least_diagonal) | (sides.min(1) < least_side)
+    small = ~large_enough(boxes, least_diagonal, least_side)
     return Labels(boxes, class_ids[seen], small | (visible[seen] < LEAST_VISIBLE))

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from tqdm import tqdm
 
 from hmnet_ros.errors import RecordingError, SettingError
@@ -17,7 +16,7 @@ from hmnet_ros.inference import Detections, Perceiver, Segmentation
 from hmnet_ros.models.hmnet import ModelSpec
 from hmnet_ros.training.average_precision import GEN1_SIZES, DetectionScore
 from hmnet_ros.training.datasets import Dataset, Take
-from hmnet_ros.training.labels import Labels
+from hmnet_ros.training.labels import Labels, large_enough
 from hmnet_ros.training.metrics import DepthScore, SegmentationScore
 
 _RESETS_S = {"dsec": 62, "mvsec": 270, "eventscape": 10}
@@ -94,11 +93,6 @@ def _paired(take: Take, results: Iterator[Any]) -> Iterator[tuple[int, Any]]:
     deque(results, 0)  # to the end, where damage or a mismatch would show
 
 
-def _large(boxes: NDArray[Any]) -> NDArray[np.bool_]:
-    sides = boxes[:, 2:] - boxes[:, :2]
-    return (np.hypot(*sides.T) >= GEN1_SIZES[0]) & (sides.min(1) >= GEN1_SIZES[1])
-
-
 def _only(result: Detections, kept: Any) -> Detections:
     return replace(result, **{k: v[kept] for k, v in vars(result).items() if k != "t_ns"})
 
@@ -116,12 +110,15 @@ def _score_boxes(scorer: DetectionScore, take: Take, results: Iterator[Detection
 
 def _score_gen1(scorer: DetectionScore, take: Take, results: Iterator[Detections]) -> None:
     """A label gets the one nearest result that has a large box, the earlier on a tie."""
-    large = (_only(r, _large(r.boxes)) for r in results if r.t_ns > _GEN1_SKIPPED_NS)
+    large = (
+        _only(r, large_enough(r.boxes, *GEN1_SIZES)) for r in results if r.t_ns > _GEN1_SKIPPED_NS
+    )
     found = [result for result in large if len(result.boxes)]
     nothing = Detections(0, *(np.empty(shape, np.float32) for shape in ((0, 4), 0, 0, 0)))  # type: ignore[arg-type]
     for number, t_ns in enumerate(take.label_times_ns.tolist()):
         labels = take.label(number)
-        labels = Labels(*(column[_large(labels.boxes)] for column in labels))
+        kept = large_enough(labels.boxes, *GEN1_SIZES)
+        labels = Labels(*(column[kept] for column in labels))
         if t_ns > _GEN1_SKIPPED_NS and len(labels.boxes):
             nearest = min(found, key=lambda result: abs(result.t_ns - t_ns), default=nothing)
             scorer.add(labels, nearest if abs(nearest.t_ns - t_ns) < _GEN1_REACH_NS else nothing)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any
 
 import cv2
 import numpy as np
@@ -26,14 +26,6 @@ DOUBTFUL_SHARE = 0.5
 _SAME_OBJECT_IOU = 0.6
 
 
-class Teacher(Protocol):
-    classes: tuple[str, ...]
-    threshold: float
-
-    def look(self, rate: float, span_ns: range) -> Iterator[tuple[Detections, Picture]]:
-        """Its boxes down to the doubtful ones, by falling score, with an RGB picture to each."""
-
-
 class EventTeacher:
     def __init__(self, model: str, recording: Recording, device: str, threshold: float) -> None:
         self._recording = recording
@@ -44,6 +36,7 @@ class EventTeacher:
         self.threshold = threshold or self._perceiver.score_threshold
 
     def look(self, rate: float, span_ns: range) -> Iterator[tuple[Detections, Picture]]:
+        """Its boxes down to the doubtful ones, by falling score, with an RGB picture to each."""
         perceiver, overlay = self._perceiver, Overlay()
         perceiver.score_threshold, perceiver.output_rate = self.threshold * DOUBTFUL_SHARE, rate
         perceiver.is_wanted = span_ns.__contains__
@@ -80,6 +73,7 @@ class FrameTeacher:
         self.threshold = threshold or 0.7
 
     def look(self, rate: float, span_ns: range) -> Iterator[tuple[Detections, Picture]]:
+        """As :meth:`EventTeacher.look`."""
         pacer, sensor = Pacer(), (self._recording.width, self._recording.height)
         for frame in (item for item in self._recording if isinstance(item, Frame)):
             if frame.t_ns in span_ns and pacer.is_due(frame.t_ns, rate, STEP_NS):

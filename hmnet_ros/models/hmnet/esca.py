@@ -48,8 +48,8 @@ def batch_tokens(
     cell = np.concatenate([cell + lane * cells for lane, (cell, _) in enumerate(streams)])
     kind = np.concatenate([kind for _, kind in streams])
     counts = tuple(len(cell) for cell, _ in streams)
-    cells_kinds = torch.from_numpy(np.stack([cell, kind])).to(device, non_blocking=True)
-    return EventTokens(cells_kinds[0], cells_kinds[1], counts)
+    places, kinds = (torch.from_numpy(x).to(device, non_blocking=True) for x in (cell, kind))
+    return EventTokens(places, kinds, counts)
 
 
 class KeyValues(NamedTuple):

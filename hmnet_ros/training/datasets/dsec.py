@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -46,19 +47,22 @@ def _take(sequence: Path) -> Take:
     masks = files_in_order(sequence / "11classes", ".png")
     width, height = DATASETS[NAME].sensor  # the labels leave out the sensor's last rows
 
+    @cache
+    def stamped_images() -> tuple[list[Path], NDArray[np.int64]]:
+        images = files_in_order(_find(sequence, "images/left/rectified"), ".png")
+        return images, _times_ns(_find(sequence, "images/timestamps.txt"), images)
+
     def items(frames: bool, from_ns: int) -> Iterator[Events | Frame]:
         stored = recording.since(from_ns)
         chunks = (item.inside(width, height) for item in stored if isinstance(item, Events))
         if not frames:
             return chunks
-        folder = _find(sequence, "images/left/rectified")
-        images = files_in_order(folder, ".png")
+        images, stamps_ns = stamped_images()
 
         def frame(number: int) -> NDArray[Any]:
             size = recording.width, recording.height
             return cv2.resize(read_image(images[number]), size)[:height]
 
-        stamps_ns = _times_ns(_find(sequence, "images/timestamps.txt"), images)
         return with_frames(chunks, stamps_ns, frame, from_ns)
 
     return Take(

@@ -44,7 +44,7 @@ def _take(path: Path) -> Take:
     boxes, times_us = np.column_stack([x, y, x + w, y + h]).astype(float), _instants(t_us)
 
     def items(_: bool, from_ns: int) -> Iterable[Events | Frame]:
-        if from_ns > 0:
+        if from_ns:  # a clip, which may start before the file, and sorts itself
             return recording.since(from_ns)
         events = Events.join([item for item in recording if isinstance(item, Events)])
         return [events[np.argsort(events.t_ns, kind="stable")]]  # the files are not always in order
