@@ -42,10 +42,10 @@ class MapDecoder:
 
     def __call__(self, t_ns: int, raw: Tensor) -> Segmentation | Depth:
         """``raw`` is (outputs, rows, columns)."""
-        best = self._on_cpu(raw) if raw.is_cpu else self._on_device(raw)
+        best = (self._on_cpu(raw) if raw.is_cpu else self._on_device(raw)).cpu().numpy()
         if self._spec.task == "depth":
-            return Depth(t_ns, to_metres(best.sigmoid(), self._spec.depth_range_m).cpu().numpy())
-        return Segmentation(t_ns, best.cpu().numpy())
+            return Depth(t_ns, to_metres(best, self._spec.depth_range_m))
+        return Segmentation(t_ns, best)
 
     def _on_device(self, raw: Tensor) -> Tensor:
         """Each pixel's depth logit, or its label."""

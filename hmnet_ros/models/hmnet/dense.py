@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from hmnet_ros.models.hmnet.architecture import Architecture
@@ -52,8 +54,10 @@ class DepthHead(DenseHead):
         super().__init__(NoPyramid() if arch.levels == 1 else FusedPyramid(arch.readout), predictor)
 
 
-def to_metres(normalised: Tensor, range_m: tuple[float, float]) -> Tensor:
-    return range_m[1] * (math.log(range_m[1] / range_m[0]) * (normalised - 1)).exp()
+def to_metres(logits: NDArray[np.float32], range_m: tuple[float, float]) -> NDArray[np.float32]:
+    """In NumPy, as the last bit of torch's sigmoid depends on its number of threads."""
+    normalised = (np.tanh(logits / 2) + 1) / 2
+    return range_m[1] * np.exp(math.log(range_m[1] / range_m[0]) * (normalised - 1))
 
 
 def from_metres(depth_m: Tensor, range_m: tuple[float, float]) -> Tensor:
