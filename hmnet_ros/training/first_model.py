@@ -23,6 +23,7 @@ _SCORE_THRESHOLD = 0.4
 _NMS_IOU = 0.4
 """Below the paper's 0.65, as a briefly trained model scatters its boxes more."""
 _CLASS_LAYERS = (".cls_pred.", ".out.")
+_PAST_THE_MEMORIES = (".readout.", "head.")
 _IMAGE_OUTLETS = ("attention.proj", "ffn.fc2")
 """All that an image write adds to z3 passes through these."""
 
@@ -65,6 +66,10 @@ def first_model(recipe: Recipe, dataset: Dataset | None) -> Model:
         if spec.architecture.levels < 3:
             raise SettingError("frames go into z3, so add_frames needs a model of three memories")
         spec = replace(spec, architecture=replace(spec.architecture, image_channels=3))
+    if recipe.readout:
+        if recipe.readout % (group := spec.architecture.group_width):
+            raise SettingError(f"readout must be a multiple of {group}, not {recipe.readout}")
+        spec = replace(spec, architecture=replace(spec.architecture, readout=recipe.readout))
     if recipe.generated_share:
         check_classes("with generated_share, the dataset", spec)
     model = HMNet(replace(spec, lens=recipe.lens))
@@ -85,6 +90,8 @@ def _following(donor: ModelSpec, wanted: ModelSpec, published: bool) -> ModelSpe
 def _inherit(model: HMNet, donor: HMNet) -> None:
     """A class keeps its weights by its name. An added image branch starts without effect."""
     theirs, same_task = donor.state_dict(), donor.spec.task == model.spec.task
+    if donor.spec.architecture.readout != model.spec.architecture.readout:
+        theirs = {k: v for k, v in theirs.items() if not any(map(k.count, _PAST_THE_MEMORIES))}
     for name, ours in model.state_dict().items():
         if name not in theirs or not (same_task or name.startswith(("backbone.", "head.neck."))):
             continue

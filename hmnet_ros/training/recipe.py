@@ -30,6 +30,9 @@ class Recipe(Settings):
     dataset: str = setting("", "A dataset's split, or your labels, instead of generated scenes.")
     validation: str = setting("", "Another such, on which an HMNet is scored now and then.")
     validate_every: int = setting(1000, "Iterations, and also at the end.", limits=(1, 1e8))
+    readout: int = setting(
+        0, "Another width for an HMNet's readouts, neck and head, which start afresh.", limits=(0, 1024)
+    )
     add_frames: bool = setting(False, "Give a model without one an image branch, for RGB.")
     freeze_norm: bool = setting(
         False, "Keep batch normalisation's statistics, and use no dropout. Suits small batches."
