@@ -19,10 +19,15 @@ foreach(source IN LISTS sources)
   install(FILES "${source}" DESTINATION "${PYTHON_INSTALL_DIR}/${folder}")
 endforeach()
 
-install(PROGRAMS scripts/depth scripts/detection scripts/hmnet scripts/segmentation scripts/tracking
-  DESTINATION lib/${PROJECT_NAME})
+file(GLOB scripts CONFIGURE_DEPENDS LIST_DIRECTORIES false scripts/*)
+install(PROGRAMS ${scripts} DESTINATION lib/${PROJECT_NAME})
 install(PROGRAMS scripts/hmnet DESTINATION bin)
 install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
+
+if(BUILD_TESTING)
+  find_package(ament_cmake_pytest REQUIRED)
+  ament_add_pytest_test(pytest test TIMEOUT 3600 WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+endif()
 
 ament_export_dependencies(rosidl_default_runtime)
 ament_package()

@@ -12,8 +12,8 @@ test: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore test/nodes
-	$(BIN)/pytest test/nodes  # alone, as they run in real time
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -m "not realtime"
+	$(BIN)/pytest -m realtime test/nodes
 
 # make demo RECORDING=path
 demo: setup

@@ -3,8 +3,16 @@
 option(HMNET_ALL_STAND_INS "Build every stand-in, even where its package is found" OFF)
 include(ExternalProject)
 
-string(REPLACE ";" "|" prefixes "${CMAKE_PREFIX_PATH}")
-foreach(package dvs_msgs event_camera_msgs vision_msgs)
+set(packages dvs_msgs event_camera_msgs vision_msgs)
+set(tier4_perception_msgs_needs autoware_perception_msgs sensor_msgs)
+# Only the wheel has Autoware's. In a workspace, these few messages could hide the real packages.
+if(HMNET_ALL_STAND_INS)
+  list(APPEND packages autoware_internal_debug_msgs autoware_perception_msgs tier4_perception_msgs)
+endif()
+
+set(earlier "${CMAKE_CURRENT_BINARY_DIR}/stand_ins/autoware_perception_msgs/stage")
+string(REPLACE ";" "|" prefixes "${earlier};${CMAKE_PREFIX_PATH}")
+foreach(package IN LISTS packages)
   if(NOT HMNET_ALL_STAND_INS)
     find_package(${package} QUIET)
   endif()
@@ -13,6 +21,8 @@ foreach(package dvs_msgs event_camera_msgs vision_msgs)
   endif()
 
   set(root "${CMAKE_CURRENT_BINARY_DIR}/stand_ins/${package}")
+  set(needs builtin_interfaces geometry_msgs std_msgs ${${package}_needs})
+  list(JOIN needs "</depend>\n  <depend>" depends)
   file(COPY "msg/third_party/${package}/" DESTINATION "${root}/source/msg")
   configure_file(cmake/stand_in/CMakeLists.txt.in "${root}/source/CMakeLists.txt" @ONLY)
   configure_file(cmake/stand_in/package.xml.in "${root}/source/package.xml" @ONLY)
@@ -31,3 +41,7 @@ foreach(package dvs_msgs event_camera_msgs vision_msgs)
   install(CODE "file(INSTALL \"${root}/stage/\" DESTINATION \"\${CMAKE_INSTALL_PREFIX}\"
     USE_SOURCE_PERMISSIONS MESSAGE_NEVER)")
 endforeach()
+
+if(HMNET_ALL_STAND_INS)
+  add_dependencies(stand_in_tier4_perception_msgs stand_in_autoware_perception_msgs)
+endif()

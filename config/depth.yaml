@@ -7,10 +7,14 @@
     device: "auto"
     # Use the faster operators. false runs plain torch in float32.
     tuned: true
-    # For the tuned CPU path. 0 is one for each core.
+    # For the tuned CPU path. 0 is one for each core, shared among nodes.
     threads: 0
     # Results a second of event time. 0 is 20 for maps, and else all.
     publish_rate: 0.0
+    # Mute a pixel that keeps firing faster than this. 0 is off.
+    hot_pixel_rate: 0
+    # Drop an event unless a neighbouring pixel fired this lately. 0 is off.
+    noise_support: 0.0
     # When behind: drop stays current, and queue keeps everything.
     overload: "drop"
     # The floor of publish_rate under overload.

@@ -17,5 +17,9 @@ class ModelError(HmnetError):
     """A model is unknown, missing or damaged."""
 
 
+class CalibrationError(HmnetError):
+    """A camera's calibration is missing, or cannot serve."""
+
+
 class SettingError(HmnetError, ValueError):
     """A parameter, option or argument has a value that is not allowed."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -36,7 +37,8 @@ def share_threads(count: int) -> None:
 
 
 def _compiled(function: Function, liberties: set[str], parallel: bool = False) -> Function:
-    compiler = numba.njit(
-        cache=True, nogil=True, fastmath=liberties, error_model="numpy", parallel=parallel
-    )
-    return cast(Function, compiler(function))
+    compiler = numba.njit(nogil=True, fastmath=liberties, error_model="numpy", parallel=parallel)
+    compiled = compiler(function)
+    with suppress(RuntimeError):  # no folder is writable, so each start compiles
+        compiled.enable_caching()
+    return cast(Function, compiled)

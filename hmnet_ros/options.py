@@ -11,7 +11,7 @@ from hmnet_ros.tasks import TASKS
 
 if TYPE_CHECKING:
     from hmnet_ros.events.counters import Counters
-    from hmnet_ros.inference import Follower, Perceiver
+    from hmnet_ros.inference import Engine, Follower, Perceiver
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,32 @@ class ModelOptions(Settings):
     )
     device: str = setting("auto", "auto, cpu, cuda or cuda:N.")
     tuned: bool = setting(True, "Use the faster operators. false runs plain torch in float32.")
-    threads: int = setting(0, "For the tuned CPU path. 0 is one for each core.", limits=(0, 256))
+    threads: int = setting(
+        0, "For the tuned CPU path. 0 is one for each core, shared among nodes.", limits=(0, 256)
+    )
     score_threshold: float = setting(
-        0.0, "The least score of a box or a target. 0 is the model's own.", limits=(0, 1)
+        0.0, "The least score of a box or a target. 0 is the model's own.", limits=(0, 1), live=True
     )
     publish_rate: float = setting(
-        0.0, "Results a second of event time. 0 is 20 for maps, and else all.", "Hz", (0, 200)
+        0.0,
+        "Results a second of event time. 0 is 20 for maps, and else all.",
+        "Hz",
+        (0, 200),
+        live=True,
+    )
+    hot_pixel_rate: int = setting(
+        0,
+        "Mute a pixel that keeps firing faster than this. 0 is off.",
+        "Hz",
+        (0, 100_000),
+        live=True,
+    )
+    noise_support: float = setting(
+        0.0,
+        "Drop an event unless a neighbouring pixel fired this lately. 0 is off.",
+        "ms",
+        (0, 1000),
+        live=True,
     )
 
     def model_name(self, task: str | None) -> str:
@@ -50,7 +70,7 @@ class ModelOptions(Settings):
         perceiver = Perceiver(name, width, height, counters=counters, **self._keywords())
         if task not in (None, perceiver.spec.task):
             raise ModelError(f"{self.model} is a model for {perceiver.spec.task}, not for {task}")
-        perceiver.output_rate = self.publish_rate or TASKS[perceiver.spec.task].publish_rate
+        self.adjust(perceiver)
         return perceiver
 
     def follower(self, width: int, height: int, counters: Counters | None = None) -> Follower:
@@ -58,13 +78,19 @@ class ModelOptions(Settings):
 
         tracker = Tracker(self.model_name("tracking"), width, height, **self._keywords())
         follower = Follower(tracker, counters)
-        follower.output_rate = self.publish_rate or None
+        self.adjust(follower)
         return follower
 
+    def adjust(self, engine: Engine) -> None:
+        """Give an engine the settings that may change while it runs."""
+        from hmnet_ros.events.noise import NoiseFilter
+
+        engine.score_threshold = self.score_threshold or engine.spec.score_threshold
+        engine.output_rate = self.publish_rate or TASKS[engine.spec.task].publish_rate
+        noise = self.hot_pixel_rate, self.noise_support
+        wanted = NoiseFilter(*engine.sensor, *noise) if any(noise) else None
+        if wanted != engine.noise_filter:  # or it would forget its hot pixels
+            engine.noise_filter = wanted
+
     def _keywords(self) -> dict[str, Any]:
-        return {
-            "device": self.device,
-            "tuned": self.tuned,
-            "threads": self.threads or None,
-            "score_threshold": self.score_threshold or None,
-        }
+        return {"device": self.device, "tuned": self.tuned, "threads": self.threads or None}

@@ -9,14 +9,15 @@ from hmnet_ros.errors import SettingError
 class Task(NamedTuple):
     default_model: str
     bundled_model: str
-    publish_rate: float
+    publish_rate: float | None
+    """None is a result for every step."""
 
 
 TASKS = {
-    "detection": Task("gen1-b1", "det-nano", 200.0),
+    "detection": Task("gen1-b1", "det-nano", None),
     "segmentation": Task("dsec-b3", "seg-nano", 20.0),
     "depth": Task("mvsec-b3-fuse", "depth-nano", 20.0),
-    "tracking": Task("track-nano", "track-nano", 200.0),
+    "tracking": Task("track-nano", "track-nano", None),
 }
 HMNET_TASKS = ("detection", "segmentation", "depth")
 """Those that need no target."""

@@ -4,4 +4,4 @@ from hmnet_ros.nodes.launching import describe_launch
 
 
 def generate_launch_description():
-    return describe_launch()
+    return describe_launch("perception")

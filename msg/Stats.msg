@@ -27,9 +27,10 @@ uint64 frames_used  # written into z3
 uint64 steps
 uint64 empty_windows
 uint64 outputs
+uint64 filtered_events  # removed by the noise filter
 
 # Totals that a clean stream leaves at zero.
-uint64 resets  # after a jump in event time, or a change of the sensor's size
+uint64 resets  # after a jump in event time, a change of the sensor's size, or ~/reset
 uint64 bad_messages  # could not be decoded
 uint64 lost_packets  # gaps in the sequence numbers
 uint64 repeated_packets

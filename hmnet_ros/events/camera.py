@@ -16,6 +16,7 @@ from hmnet_ros.events.data import MS, SECOND, Events, Frame, check_sensor
 from hmnet_ros.events.images import decode_image
 from hmnet_ros.events.messages import (
     IMAGE_TYPES,
+    MAX_MESSAGE_BYTES,
     EventMessage,
     Header,
     Message,
@@ -24,7 +25,6 @@ from hmnet_ros.events.messages import (
     read_event_message,
 )
 
-MAX_MESSAGE_BYTES = 64 << 20
 _LIBCAER_PACKET_NS = 10 * MS
 _FRAME_REACH_NS = 500 * MS
 """A frame stamped farther than this from the newest event is on some other clock."""
@@ -41,11 +41,13 @@ class CameraStream:
         """Width and height in the latest event message."""
         self.frame_id = ""
         self.encoding = ""
+        self.newest_ns: int | None = None
+        """The time of the latest event."""
         self.clock = HostClock()
         self._decoder = PayloadDecoder()
         self._seq: int | None = None
         self._fingerprints: deque[int] = deque(maxlen=4)
-        self._newest_ns: int | None = None
+        self._newcomer: tuple[int, int, str] | None = None
         self._early_images: deque[tuple[Header, NDArray[np.uint8]]] = deque(maxlen=4)
         self._misfits = 0
 
@@ -66,9 +68,9 @@ class CameraStream:
             self.counters.bad_messages += 1
             raise MessageError(str(error)) from error
         items: list[Events | Frame] = []
-        while self._early_images and self._newest_ns is not None:
+        while self._early_images and self.newest_ns is not None:
             header, pixels = self._early_images.popleft()
-            items.append(Frame(self._frame_time(header, pixels, self._newest_ns), pixels))
+            items.append(Frame(self._frame_time(header, pixels, self.newest_ns), pixels))
         return [*items, events] if len(events) else items
 
     def _read_events(self, raw: Message) -> Events:
@@ -78,18 +80,23 @@ class CameraStream:
         if self._is_repeat(raw.data, message):
             self.counters.repeated_packets += 1
             return Events.allocate()
+        self._confirm_camera(message)
         self._follow_seq(message.seq)
         decoded = message.content
         if not isinstance(decoded, Events):
-            decoded = self._decoder.decode(message.encoding, decoded, message.time_base_ns)
-        self._seq, self.sensor = message.seq, (message.width, message.height)
+            try:
+                decoded = self._decoder.decode(message.encoding, decoded, message.time_base_ns)
+            except MessageError:
+                self._decoder.note_loss()
+                raise
+        self.sensor = message.width, message.height
         self.frame_id, self.encoding = message.header.frame_id, message.encoding
         events = decoded.inside(*self.sensor)
         self.counters.outside_events += len(decoded) - len(events)
         self.counters.events += len(events)
         if len(events):
-            self._newest_ns = int(events.t_ns[-1])
-            self._follow_clock(message, int(events.t_ns[0]), self._newest_ns)
+            self.newest_ns = int(events.t_ns[-1])
+            self._follow_clock(message, int(events.t_ns[0]), self.newest_ns)
         return events
 
     def _is_repeat(self, data: bytes, message: EventMessage) -> bool:
@@ -104,13 +111,25 @@ class CameraStream:
         self._fingerprints.append(fingerprint)
         return False
 
+    def _confirm_camera(self, message: EventMessage) -> None:
+        """Another size restarts the model, so one damaged packet must not be enough for that."""
+        sender = width, height, frame_id = message.width, message.height, message.header.frame_id
+        announced, self._newcomer = self._newcomer, None
+        if self.sensor and sender not in (announced, (*self.sensor, self.frame_id)):
+            self._newcomer = sender
+            raise MessageError(
+                f"a packet of {width}x{height} pixels from {frame_id[:40]!r} follows those of "
+                f"{self.sensor[0]}x{self.sensor[1]} from {self.frame_id[:40]!r}"
+            )
+
     def _follow_seq(self, seq: int | None) -> None:
-        if seq is None or self._seq is None:
+        before, self._seq = self._seq, seq
+        if seq is None or before is None:
             return
-        if seq < self._seq:
+        if seq < before:
             self._decoder.note_restart()
-        elif seq > self._seq + 1:
-            self.counters.lost_packets += min(seq - self._seq - 1, _MOST_LOST)
+        elif seq > before + 1:
+            self.counters.lost_packets += min(seq - before - 1, _MOST_LOST)
             self._decoder.note_loss()
 
     def _follow_clock(self, message: EventMessage, first_ns: int, last_ns: int) -> None:

@@ -33,6 +33,9 @@ _CAER_YIELD = _events_by_word(single=3, vectors={5: 8})
 _EVT3_YIELD = _events_by_word(single=2, vectors={4: 12, 5: 8})
 _UNKNOWN = MAX_SIDE
 """A coordinate that has not been sent yet. Its events fall off the sensor."""
+_MOST_EVENTS = 1 << 23
+"""What the largest message holds uncompressed. Vectors could unfold to 48 times as many."""
+_TOO_MANY = f"a packet is past the limit of {_MOST_EVENTS} events"
 
 
 @kernel
@@ -46,6 +49,8 @@ def _room(words: Array, yields: Array) -> Columns:
     count = 0
     for word in words:
         count += yields[word]
+    if count > _MOST_EVENTS:
+        raise MessageError(_TOO_MANY)
     return _columns(count)
 
 
@@ -152,7 +157,7 @@ class PayloadDecoder:
             self._evt3[1] += 2 << 12
 
     def decode(self, encoding: str, payload: NDArray[np.uint8], time_base_ns: int) -> Events:
-        """Raises :class:`MessageError` for an unknown encoding or an impossible length."""
+        """Raises :class:`MessageError` for an unknown encoding, or a length out of bounds."""
         if encoding == "trigger":
             return Events.allocate()
         if encoding not in WORD_TYPES:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
+from itertools import dropwhile
 
-_NOT_FAULTS = ("messages", "events", "frames", "frames_used", "steps", "empty_windows", "outputs")
+_FIRST_FAULT = "resets"
 
 
 @dataclass
@@ -18,6 +19,7 @@ class Counters:
     steps: int = 0
     empty_windows: int = 0
     outputs: int = 0
+    filtered_events: int = 0
     resets: int = 0
     bad_messages: int = 0
     lost_packets: int = 0
@@ -36,4 +38,5 @@ class Counters:
 
     def faults(self) -> dict[str, int]:
         """The counters that a clean stream leaves at zero, and that are not."""
-        return {name: n for name, n in asdict(self).items() if n and name not in _NOT_FAULTS}
+        counts = dropwhile(lambda count: count[0] != _FIRST_FAULT, asdict(self).items())
+        return {name: n for name, n in counts if n}

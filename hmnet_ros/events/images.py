@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import io
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 from rosbags.image.image import ENCODINGMAP, convert_color
 
 from hmnet_ros.errors import MessageError
-from hmnet_ros.events.messages import IMAGE, Header, Message, deserialise, header_of
+from hmnet_ros.events.messages import (
+    IMAGE,
+    MAX_MESSAGE_BYTES,
+    Header,
+    Message,
+    deserialise,
+    header_of,
+)
 
 _UNNAMED = {"8UC1": "mono8", "8UC3": "bgr8"}
 
@@ -54,7 +63,14 @@ def _raw(image: Any) -> NDArray[Any]:
 
 
 def _compressed(image: Any) -> NDArray[Any]:
+    what = f"a compressed image in the format {image.format[:40]!r}"
+    try:  # OpenCV cannot tell the size before it has unpacked all
+        width, height = Image.open(io.BytesIO(image.data)).size
+    except Exception as error:  # each of Pillow's formats has its own
+        raise MessageError(f"{what} is damaged, or far too large") from error
+    if 3 * width * height > MAX_MESSAGE_BYTES:
+        raise MessageError(f"{what} unpacks to {width}x{height}, past the limit of 64 MiB")
     pixels = cv2.imdecode(image.data, cv2.IMREAD_ANYCOLOR)
     if pixels is None:
-        raise MessageError(f"a compressed image in the format {image.format[:40]!r} is damaged")
+        raise MessageError(f"{what} is damaged")
     return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)

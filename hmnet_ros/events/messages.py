@@ -35,6 +35,7 @@ EVENT_LAYOUTS = {
 }
 """Each event message type, and the type whose layout it has."""
 IMAGE_TYPES = (IMAGE, COMPRESSED_IMAGE)
+MAX_MESSAGE_BYTES = 64 << 20
 
 _GEOMETRY = "std_msgs/Header header\nuint32 height\nuint32 width\n"
 _DEFINITIONS = {

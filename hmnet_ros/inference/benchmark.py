@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +12,7 @@ from torch import nn
 
 from hmnet_ros.events import MS, SECOND, STEP_NS, Events, Frame
 from hmnet_ros.inference import Engine, Follower
+from hmnet_ros.machine import peak_memory_bytes
 from hmnet_ros.models.hmnet import WARM_UP_STEPS
 
 FRAME_NS = 40 * MS
@@ -62,11 +61,6 @@ def time_engine(engine: Engine, events_per_s: float, steps: int) -> Timing:
     stages_ms = {name: spent_ms[name] / steps for name in engine.stages()}
     stages_ms["all else"] = steps_ms.mean() - sum(stages_ms.values())
     return Timing(steps_ms, stages_ms, first_result_s, peak_memory_bytes())
-
-
-def peak_memory_bytes() -> int:
-    """Of this process alone. ``getrusage`` would count the one that started it too."""
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 def _watch(stages: dict[str, list[nn.Module]]) -> dict[str, float]:

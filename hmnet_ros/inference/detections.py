@@ -78,12 +78,17 @@ class BoxDecoder:
     """Thresholds, suppresses overlaps within each class, clips to the sensor, and gives ids."""
 
     def __init__(
-        self, spec: ModelSpec, grid: tuple[int, int], sensor: tuple[int, int], scale: int
+        self,
+        spec: ModelSpec,
+        grid: tuple[int, int],
+        sensor: tuple[int, int],
+        scale: int,
+        identities: Identities,
     ) -> None:
         self._anchors = anchors(grid, spec.architecture.stride * scale).numpy()
         self._corner = np.array(sensor * 2, np.float32)
         self._nms_iou = float(spec.nms_iou)
-        self.identities = Identities()
+        self._identities = identities
 
     def __call__(self, t_ns: int, raw: Tensor, threshold: float) -> Detections:
         """``raw`` is (candidates, 5 + classes), on the CPU."""
@@ -92,5 +97,5 @@ class BoxDecoder:
             candidates, self._anchors, self._corner, float(threshold), self._nms_iou
         )
         return Detections(
-            t_ns, boxes, scores, class_ids, self.identities.assign(t_ns, boxes, class_ids)
+            t_ns, boxes, scores, class_ids, self._identities.assign(t_ns, boxes, class_ids)
         )

@@ -15,6 +15,7 @@ from torch import nn
 from hmnet_ros.boxes import check_box
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.events.counters import Counters
+from hmnet_ros.events.noise import NoiseFilter
 from hmnet_ros.inference.pacing import Pacer
 from hmnet_ros.inference.pairing import Pair, Pairing
 from hmnet_ros.inference.tracker import Track, Tracker
@@ -39,10 +40,28 @@ class Follower:
     def __init__(self, tracker: Tracker, counters: Counters | None = None) -> None:
         self._tracker, self.counters = tracker, counters or Counters()
         self.spec, self.sensor, self.device = tracker.spec, tracker.sensor, tracker.device
-        self.score_threshold = tracker.score_threshold
         self.output_rate: float | None = None
+        self.output_phase_ns: int | None = None
+        self.noise_filter: NoiseFilter | None = None
         self._aim: _Aim | None = None
         self.reset()
+
+    @property
+    def score_threshold(self) -> float:
+        return self._tracker.score_threshold
+
+    @score_threshold.setter
+    def score_threshold(self, value: float) -> None:
+        self._tracker.score_threshold = value
+
+    @property
+    def last_id(self) -> int:
+        """The next target gets the number after this one."""
+        return self._tracker.last_id
+
+    @last_id.setter
+    def last_id(self, value: int) -> None:
+        self._tracker.last_id = value
 
     def stages(self) -> dict[str, list[nn.Module]]:
         """As :meth:`Perceiver.stages`."""
@@ -54,6 +73,8 @@ class Follower:
         self._recent: deque[Pair] = deque(maxlen=_FRAMES_KEPT)
         self._chosen: tuple[Frame, ArrayLike] | None = None
         self._following = False
+        if self.noise_filter:
+            self.noise_filter.reset()
         self.latest = Track(0, np.zeros(4), 0.0, "waiting", 0)
 
     def aim(self, box: ArrayLike, t_ns: int | None = None) -> None:
@@ -90,6 +111,15 @@ class Follower:
             self._note(pair)
             self.counters.skipped_outputs += 1
 
+    def _cleaned(self, pair: Pair) -> Pair:
+        if not self.noise_filter:
+            return pair
+        if pair.after_jump:
+            self.noise_filter.reset()
+        events = self.noise_filter(pair.events)
+        self.counters.filtered_events += len(pair.events) - len(events)
+        return pair._replace(events=events)
+
     def _note(self, pair: Pair) -> None:
         if pair.after_jump:
             self._recent.clear()
@@ -102,15 +132,18 @@ class Follower:
         self._recent.append(pair)
 
     def _step(self, pair: Pair) -> Track | None:
+        pair = self._cleaned(pair)
         self._note(pair)
         self.counters.steps += 1
         t_ns = pair.frame.t_ns
-        if not self._pacer.is_due(t_ns, self.output_rate, pair.span_ns):
+        if not self._pacer.is_due(t_ns, self.output_rate, self.output_phase_ns):
             return None
         if self._aim and (self._aim.t_ns or t_ns) <= t_ns:
             self.latest, self._aim = self._start(self._aim), None
         elif self._following:
             self.latest = self._tracker.update(pair.frame, pair.events)
+            self.counters.non_finite_outputs += self._tracker.non_finite_outputs
+            self._tracker.non_finite_outputs = 0
         elif self._chosen:
             self.latest = replace(self.latest, t_ns=t_ns, score=0.0, state="lost")
         else:

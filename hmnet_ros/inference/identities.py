@@ -127,7 +127,7 @@ class Identities:
     """A constant-velocity Kalman filter for each object, stepped by event time. Ids start at 1."""
 
     def __init__(self) -> None:
-        self._last_id = self._t_ns = 0
+        self.last_id = self._t_ns = 0
         self.forget()
 
     def forget(self) -> None:
@@ -139,6 +139,6 @@ class Identities:
     ) -> NDArray[np.int64]:
         """An id for each box."""
         dt, self._t_ns = (t_ns - self._t_ns) / SECOND, t_ns
-        self._tracks, ids = _follow(self._tracks, boxes, class_ids, dt, self._last_id + 1)
-        self._last_id = max([self._last_id, *ids.tolist()])
+        self._tracks, ids = _follow(self._tracks, boxes, class_ids, dt, self.last_id + 1)
+        self.last_id = max([self.last_id, *ids.tolist()])
         return ids

@@ -41,10 +41,12 @@ class Policy:
     cap_bytes: int = 512 << 20
     floor_rate: float = 20.0
     """The fewest results a second under overload."""
+    phase_ns: int | None = None
+    """If set, results are stamped near this host time plus whole periods of their rate."""
 
 
 class LiveStream:
-    """One thread calls :meth:`receive`, and another :meth:`work`.
+    """One thread calls :meth:`receive` and :meth:`soon`. All else is for the one that works.
 
     Args:
         make_engine: Given a sensor's width and height and the counters. Called anew whenever the
@@ -79,6 +81,7 @@ class LiveStream:
         self._inbox = Inbox(policy.cap_bytes, self.counters)
         self._wanted_rate = self.engine.output_rate
         self._current: Arrival | None = None
+        self._jobs: deque[Callable[[], object]] = deque()
         self._worst_s, self._catching_up = 0.0, False
         self._history: deque[tuple[float, int, int]] = deque()  # time, events, dropped events
         self._prepared_s = clock()
@@ -96,16 +99,30 @@ class LiveStream:
     def receive(self, message: Message) -> None:
         self._inbox.put(Arrival(self._clock(), message))
 
+    def soon(self, job: Callable[[], object]) -> None:
+        """Have the working thread do this before its next message."""
+        self._jobs.append(job)
+
+    def adjust(self, policy: Policy, adjust_engine: Callable[[Engine], None]) -> None:
+        adjust_engine(self.engine)
+        self._policy, self._wanted_rate = policy, self.engine.output_rate
+
     def reset(self) -> None:
-        """Forget the stream and what waits of it. Not while another thread works."""
+        """Forget the stream so far. Its ids are not used again."""
+        self.camera, last_id = CameraStream(self.counters), self.engine.last_id
+        self.engine.reset()
+        self._follow_on(last_id)
+
+    def clear(self) -> None:
+        """Drop the messages that wait."""
         while self._inbox.get(0):
             pass
-        self.camera = CameraStream(self.counters)
-        self.engine.reset()
 
     def work(self, timeout_s: float) -> bool:
         """Deal with the next message. False if none came in time."""
         self._current = arrival = self._inbox.get(timeout_s)
+        while self._jobs:
+            self._jobs.popleft()()
         if arrival is None:
             return False
         started_s = self._clock()
@@ -119,11 +136,18 @@ class LiveStream:
         self._current = None
         return True
 
+    def _follow_on(self, last_id: int) -> None:
+        self.engine.last_id = last_id
+        self.counters.resets += self.counters.steps > 0
+
     def _process(self, items: list[Events | Frame], arrival_s: float) -> None:
         if self.camera.sensor and self.camera.sensor != self.engine.sensor:
-            self.counters.resets += self.counters.steps > 0
+            last_id = self.engine.last_id
             self.engine = self._make_engine(*self.camera.sensor, self.counters)
+            self._follow_on(last_id)
             self._prepared_s = self._clock()
+        if self._policy.phase_ns is not None:
+            self.engine.output_phase_ns = self._policy.phase_ns - self.camera.clock.offset_ns
         for item in items:
             self.engine.submit(item)
             self._sink.on_item(item)

@@ -19,7 +19,6 @@ _MOST_PACKETS = 4000
 class Pair(NamedTuple):
     frame: Frame
     events: Events
-    span_ns: int
     after_jump: bool
 
 
@@ -73,7 +72,7 @@ class Pairing:
             self._held -= len(self._packets.popleft())
         events = Events.join([e for e in self._packets if e.t_ns[0] < frame.t_ns + LATE_NS])
         events = events[(events.t_ns >= start_ns) & (events.t_ns < frame.t_ns)]
-        return Pair(frame, events, span_ns, after_jump)
+        return Pair(frame, events, after_jump)
 
     def _add_frame(self, frame: Frame) -> None:
         """A frame out of step with the last counts only once the next one follows it."""

@@ -15,10 +15,12 @@ from hmnet_ros.errors import SettingError
 from hmnet_ros.events import SECOND, STEP_NS, Events, Frame
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.data import check_sensor
+from hmnet_ros.events.noise import NoiseFilter
 from hmnet_ros.events.windows import Window, Windower
 from hmnet_ros.inference.detections import BoxDecoder, Detections
 from hmnet_ros.inference.devices import choose_device
 from hmnet_ros.inference.frames import FrameQueue
+from hmnet_ros.inference.identities import Identities
 from hmnet_ros.inference.maps import Depth, MapDecoder, Segmentation
 from hmnet_ros.inference.pacing import Pacer
 from hmnet_ros.inference.tuned.cpu import tune_for_cpu
@@ -48,6 +50,7 @@ class Perceiver:
         output_rate: Results a second of event time. By default, one for every step.
         threads: For the tuned CPU path. By default, as many as torch uses. With a published model
             this sets torch's number for the whole process, and has it keep freed memory for reuse.
+        noise_filter: Cleans each window before the model sees it.
         counters: A tally to add to, instead of a new one.
 
     Raises:
@@ -67,6 +70,7 @@ class Perceiver:
         start_ns: int | None = None,
         output_rate: float | None = None,
         threads: int | None = None,
+        noise_filter: NoiseFilter | None = None,
         counters: Counters | None = None,
     ) -> None:
         self.sensor = width, height = int(width), int(height)
@@ -79,7 +83,9 @@ class Perceiver:
         self._model = load_hmnet(model, self.sensor).requires_grad_(False).to(self.device)
         self.spec = spec = self._model.spec
         self.score_threshold = spec.score_threshold if score_threshold is None else score_threshold
-        self.output_rate = output_rate
+        self.output_rate, self.noise_filter = output_rate, noise_filter
+        self.output_phase_ns: int | None = None
+        """If set, results are those nearest this event time plus whole periods of the rate."""
         self.is_wanted: Callable[[int], bool] = lambda _: True
         """Given a window's end, whether to run the head there at all."""
         self.scale = spec.scale(width, height)
@@ -101,12 +107,22 @@ class Perceiver:
         """Whether the memories have yet to take the steps that come before a first result."""
         return self._state.step <= WARM_UP_STEPS
 
+    @property
+    def last_id(self) -> int:
+        """The next new object gets the id after this one."""
+        return self._identities.last_id
+
+    @last_id.setter
+    def last_id(self, value: int) -> None:
+        self._identities.last_id = value
+
     def reset(self, start_ns: int | None = None) -> None:
         """Forget the stream. The next one starts at ``start_ns``, or with its first event."""
         self._windows = Windower(None if start_ns is None else int(start_ns), self.counters)
         self._frames = FrameQueue(self.counters)
-        decoder = BoxDecoder if self.spec.task == "detection" else MapDecoder
-        self._decode = decoder(self.spec, self._grid, self.sensor, self.scale)
+        self._identities, shape = Identities(), (self.spec, self._grid, self.sensor, self.scale)
+        detects = self.spec.task == "detection"
+        self._decode = BoxDecoder(*shape, self._identities) if detects else MapDecoder(*shape)
         self._forget()
 
     def feed(self, item: Events | Frame) -> list[Any]:
@@ -150,8 +166,9 @@ class Perceiver:
 
     def _forget(self) -> None:
         self._state = self._initial.copy()
-        if isinstance(self._decode, BoxDecoder):
-            self._decode.identities.forget()
+        self._identities.forget()
+        if self.noise_filter:
+            self.noise_filter.reset()
         self._frame_deadline_ns = 0
         self._pacer = Pacer()
 
@@ -179,7 +196,10 @@ class Perceiver:
         self._advance(window)
         if self.warming_up or not self.is_wanted(window.end_ns):
             return None
-        if not self._pacer.is_due(window.end_ns, self.output_rate, STEP_NS):
+        phase_ns = self.output_phase_ns
+        if phase_ns is not None:
+            phase_ns -= (window.end_ns - window.start_ns) // 2
+        if not self._pacer.is_due(window.end_ns, self.output_rate, phase_ns):
             return None
         return self._result(window.end_ns, self._model(self._state)[0])
 
@@ -188,6 +208,9 @@ class Perceiver:
             self._forget()
             self._frames.restart(window.start_ns)
         events, duration_ns = window.events, window.end_ns - window.start_ns
+        if self.noise_filter:  # only now, as noise too must close windows in a still scene
+            events = self.noise_filter(events)
+            self.counters.filtered_events += len(window.events) - len(events)
         if self.scale > 1:
             events = Events(events.t_ns, events.x // self.scale, events.y // self.scale, events.p)
         tokens = tokenise(

@@ -90,7 +90,7 @@ class Tracker:
         self.spec = spec = self._model.spec
         self.score_threshold = spec.score_threshold if score_threshold is None else score_threshold
         self.network: torch.nn.Module = self._model
-        self._targets = 0
+        self.last_id = self.non_finite_outputs = 0
         if tuned and self.device.type == "cpu":
             self.network = tracker_for_cpu(self._model, threads or torch.get_num_threads())
             self._rehearse()
@@ -112,8 +112,8 @@ class Tracker:
         corners = np.array(check_box(box, self.sensor))
         crop = Crop(self.spec.architecture, corners, TEMPLATE, self.sensor)
         self._template = self._model.template(*self._inputs(crop, frame, events))
-        self._targets += 1
-        return self._see(Track(frame.t_ns, corners, 1.0, "tracking", self._targets))
+        self.last_id += 1
+        return self._see(Track(frame.t_ns, corners, 1.0, "tracking", self.last_id))
 
     def update(self, frame: Frame, events: Events) -> Track:
         """Look for the target near where it was last seen."""
@@ -129,6 +129,8 @@ class Tracker:
                 if score >= self.score_threshold * (_RECOVERY if self._lost else 1):
                     box = clip_box(self._steadied(box, seen, frame.t_ns), self.sensor)
                     return self._see(Track(frame.t_ns, box, score, "tracking", seen.target))
+            else:
+                self.non_finite_outputs += 1
         self._lost = True
         return Track(frame.t_ns, seen.box.copy(), score, "lost", seen.target)
 
@@ -165,5 +167,5 @@ class Tracker:
         frame = Frame(0, rng.integers(256, size=self.sensor[::-1], dtype=np.uint8))
         events = Events.random(rng, 20_000, (0, 40 * MS), self.sensor)
         box = self.start(frame, events, (0, 0, *(-(-side // 4) for side in self.sensor))).box
-        self._targets = 0
+        self.last_id = 0
         return self._maps(Crop(self.spec.architecture, box, SEARCH, self.sensor), frame, events)

@@ -1,18 +1,17 @@
-"""What all nodes share: lifecycle, inputs, the worker thread and the overlay."""
+"""What the nodes that run a model share: its inputs, its worker, its settings and its reports."""
 
 from __future__ import annotations
 
 import gc
-import threading
 from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import torch
 from builtin_interfaces.msg import Time
-from rclpy.clock import Clock, ClockType
-from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
-from rclpy.qos import DurabilityPolicy, QoSProfile
-from sensor_msgs.msg import Image
 from std_msgs.msg import Header
+from std_srvs.srv import Trigger
 from vision_msgs.msg import LabelInfo, VisionClass
 
 from hmnet_ros.errors import MessageError
@@ -21,161 +20,180 @@ from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.messages import EVENT_LAYOUTS, IMAGE_TYPES
 from hmnet_ros.inference import Engine, Result
 from hmnet_ros.inference.live import LiveStream, Policy
-from hmnet_ros.nodes.declaring import declare_parameters
-from hmnet_ros.nodes.health import STATS_PERIOD_S, Health
-from hmnet_ros.nodes.image_output import image_message
+from hmnet_ros.machine import CoreShare
+from hmnet_ros.msg import Stats
+from hmnet_ros.nodes import diagnostics, meter
+from hmnet_ros.nodes.declaring import declare_parameters, follow_parameters
+from hmnet_ros.nodes.diagnostics import ERROR, Diagnostics, Verdict
+from hmnet_ros.nodes.health import Health
 from hmnet_ros.nodes.inputs import Input
-from hmnet_ros.nodes.parameters import parameters_of
-from hmnet_ros.render.overlay import Overlay
+from hmnet_ros.nodes.managed import ManagedNode
+from hmnet_ros.nodes.parameters import NODES
+from hmnet_ros.nodes.preview import Preview
+from hmnet_ros.nodes.runtime import steady_timer
+from hmnet_ros.nodes.topics import advertise
+from hmnet_ros.nodes.worker import Worker
 
 
-class HmnetNode(LifecycleNode, ABC):
-    """Configuring loads the model; activating subscribes. Inference has a thread of its own."""
+class HmnetNode(ManagedNode, ABC):
+    """Configuring loads the model; activating subscribes. Inference has a thread of its own.
+
+    Args:
+        task: What its model must serve.
+        label_topic: Where to name the classes, if anywhere.
+        name: Its key in ``NODES``, where that is not the task.
+    """
 
     live: LiveStream
 
-    def __init__(self, task: str, label_topic: str) -> None:
-        super().__init__(f"hmnet_{task}", automatically_declare_parameters_from_overrides=True)
+    def __init__(self, task: str, label_topic: str = "", name: str = "") -> None:
+        super().__init__(f"hmnet_{name or task}")
         self._task = task
-        self.settings = declare_parameters(self, parameters_of(task))
-        self.failure: BaseException | None = None
-        """What stopped the worker, or kept the node from starting by itself."""
-        self._debug = self.create_publisher(Image, "~/debug/image", 1)
-        latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        self._label_info = (
-            self.create_publisher(LabelInfo, label_topic, latched) if label_topic else None
-        )
-        self._steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self._health: Health | None = None
+        self.settings: Any = declare_parameters(self, NODES[name or task])
+        follow_parameters(self, NODES[name or task], self.change)
+        self.configured = False
+        self._label_info = label_topic and advertise(self, LabelInfo, label_topic, 1, latched=True)
+        self._stats = advertise(self, Stats, "~/stats", 10)
+        self._diagnostics, self._preview = Diagnostics(self), Preview(self)
+        self.create_service(Trigger, "~/reset", self._on_reset)
+        self._share, self._most_threads = CoreShare(), torch.get_num_threads()
         self._inputs: list[Input] = []
         self._periodic: list[Any] = []
-        self._worker: threading.Thread | None = None
-        self._stopping = threading.Event()
-        self._undrawn: Result | None = None
+        self._worker: Worker | None = None
 
     @abstractmethod
     def publish_result(self, result: Any, header: Header) -> None:
         """Called on the worker's thread."""
 
     def make_engine(self, width: int, height: int, counters: Counters) -> Engine:
-        return self.settings.perceiver(self._task, width, height, counters)
+        settings = replace(self.settings, threads=self._threads())
+        if self._task == "tracking":
+            return settings.follower(width, height, counters)
+        return settings.perceiver(self._task, width, height, counters)
 
-    def trouble(self) -> tuple[str, str] | None:
-        """A warning that is particular to this node, and its remedy."""
-        return None
-
-    def on_configure(self, _: object) -> TransitionCallbackReturn:
+    def policy(self) -> Policy:
         settings = self.settings
-        policy = Policy(
-            settings.overload == "drop", settings.max_queue_mb << 20, settings.min_publish_rate
-        )
-        sensor = settings.expected_width, settings.expected_height
-        try:
-            self.live = LiveStream(self.make_engine, sensor, self, policy)
-        except Exception as error:  # rclpy would swallow it
-            if settings.autostart:
-                self.failure = error
-            else:
-                self.get_logger().error(str(error))
-            return TransitionCallbackReturn.FAILURE
-        engine = self.live.engine
-        self.classes = engine.spec.classes
-        self._overlay = Overlay()
-        self._health = Health(self, self.live, settings.model_name(self._task), self.trouble)
-        if self._label_info is not None:
-            classes = [
-                VisionClass(class_id=i, class_name=name) for i, name in enumerate(self.classes)
-            ]
-            threshold = float(engine.score_threshold) if self._task == "detection" else 0.0
-            self._label_info.publish(LabelInfo(class_map=classes, threshold=threshold))
-        self.get_logger().info(
-            "; ".join(f"{key}: {value}" for key, value in self._health.about_model().items())
-        )
+        drops, cap_bytes = settings.overload == "drop", settings.max_queue_mb << 20
+        return Policy(drops, cap_bytes, settings.min_publish_rate)
+
+    def verdicts(self) -> dict[str, Verdict]:
+        """On each part of the node."""
+        return self._health.verdicts()
+
+    def change(self, changes: dict[str, Any]) -> None:
+        """Take new values of parameters. Raises :class:`SettingError` if one is not allowed."""
+        self.settings = replace(self.settings, **changes)
+        if self.configured:
+            self.live.soon(partial(self.live.adjust, self.policy(), self.settings.adjust))
+            self._publish_classes()
+
+    def configure(self) -> None:
+        sensor = self.settings.expected_width, self.settings.expected_height
+        self.live = LiveStream(self.make_engine, sensor, self, self.policy())
+        self.configured, spec = True, self.live.engine.spec
+        self.classes = spec.classes
+        self._about = {
+            "model": self.settings.model_name(self._task),
+            "trained on": spec.trained_on,
+            "uses frames": "yes" if spec.uses_frames else "no",
+            "device": str(self.live.engine.device),
+        }
+        self._publish_classes()
+        self.get_logger().info("; ".join(f"{key}: {value}" for key, value in self._about.items()))
         gc.collect()
         gc.freeze()  # or each full collection would walk all of torch, for 100 ms
-        return TransitionCallbackReturn.SUCCESS
 
-    def on_activate(self, _: object) -> TransitionCallbackReturn:
-        health = self._health
-        assert health is not None
-        self._stopping.clear()
-        self._worker = threading.Thread(target=self._work, name="inference", daemon=True)
-        self._worker.start()
-        images = Input(
-            self, "image_raw", {name: name for name in IMAGE_TYPES}, 100, self.live.receive
-        )
-        events = Input(self, "events", EVENT_LAYOUTS, 1000, self.live.receive)
-        self._inputs = [events, images]
-        jobs = (
-            (STATS_PERIOD_S, lambda: self._look_around(health)),
-            (1.0, lambda: health.publish_diagnostics(events)),
-            (1 / self.settings.debug_rate, self._publish_overlay),
-        )
+    def activate(self) -> None:
+        live = self.live
+        self._worker = Worker(live, self._on_death)
+        self._inputs.append(Input(self, "events", EVENT_LAYOUTS, 1000, live.receive))
+        images = {name: name for name in IMAGE_TYPES}
+        self._inputs.append(Input(self, "image_raw", images, 100, live.receive))
+        self._meter = meter.Meter(live)
+        self._health = Health(self, live, self._meter, *self._inputs)
         self._periodic = [
-            self.create_timer(period, job, clock=self._steady) for period, job in jobs
+            steady_timer(self, meter.PERIOD_S, self._look_around),
+            steady_timer(self, diagnostics.PERIOD_S, self._report),
         ]
-        self._drawing = self._periodic[-1]
-        self.get_logger().info(f"listening to {events.topic} and {images.topic}")
-        return TransitionCallbackReturn.SUCCESS
+        self.get_logger().info("listening to " + " and ".join(i.topic for i in self._inputs))
 
-    def on_deactivate(self, _: object) -> TransitionCallbackReturn:
+    def deactivate(self) -> None:
         while self._periodic:
             self.destroy_timer(self._periodic.pop())
         while self._inputs:
             self._inputs.pop().close()
-        if self._worker is not None:
-            self._stopping.set()
-            self._worker.join()
-            self._worker = None
+        worker, self._worker = self._worker, None
+        if worker is not None:
+            worker.stop()
+            self.live.clear()
             self.live.reset()
-        return TransitionCallbackReturn.SUCCESS
+        self._preview.pause()
 
-    def on_cleanup(self, _: object) -> TransitionCallbackReturn:
-        if self._health is not None:
-            self._health.close()
-            self._health = None
-            del self.live
+    def clean_up(self) -> None:
+        if self.configured:
+            self.configured = False
+            for name in {"live", "_meter", "_health"} & vars(self).keys():
+                delattr(self, name)
             gc.unfreeze()
-        return TransitionCallbackReturn.SUCCESS
-
-    def on_shutdown(self, state: object) -> TransitionCallbackReturn:
-        self.on_deactivate(state)
-        return self.on_cleanup(state)
 
     def on_item(self, item: Events | Frame) -> None:
-        self._overlay.observe(item)
+        self._preview.overlay.observe(item)
 
     def on_result(self, result: Result) -> None:
-        self.publish_result(result, self._header(result))
-        self._undrawn = result
+        camera = self.live.camera
+        sec, nanosec = divmod(result.t_ns + camera.clock.offset_ns, SECOND)
+        # A wild camera clock must not raise here: a stamp's seconds have 31 bits.
+        header = Header(stamp=Time(sec=sec % 2**31, nanosec=nanosec), frame_id=camera.frame_id)
+        self.publish_result(result, header)
+        self._preview.offer(result, self.live.engine, header)
 
     def on_bad_message(self, error: MessageError) -> None:
         self.get_logger().warning(f"dropped a message: {error}", throttle_duration_sec=5.0)
 
-    def _work(self) -> None:
-        try:
-            while not self._stopping.is_set():
-                self.live.work(timeout_s=0.1)
-        except Exception as error:
-            self.failure = error  # the main thread raises it, so that the node does not look alive
+    def _threads(self) -> int:
+        return self.settings.threads or min(self._most_threads, self._share.cores())
 
-    def _look_around(self, health: Health) -> None:
-        health.publish_stats()
-        if not self._debug.get_subscription_count():
-            self._drawing.cancel()
-        elif self._drawing.is_canceled():
-            self._drawing.reset()
+    def _publish_classes(self) -> None:
+        if self._label_info:
+            names = [VisionClass(class_id=i, class_name=n) for i, n in enumerate(self.classes)]
+            least = self.settings.score_threshold or self.live.engine.spec.score_threshold
+            threshold = float(least) if self._task == "detection" else 0.0
+            self._label_info.publish(LabelInfo(class_map=names, threshold=threshold))
+
+    def _on_reset(self, _: object, response: Any) -> Any:
+        response.success = self._worker is not None
+        if response.success:
+            self.live.soon(self.live.reset)
+        else:
+            response.message = "the node is not active"
+        return response
+
+    def _on_death(self, error: BaseException) -> None:
+        try:
+            verdict = Verdict(ERROR, "inference died", f"{error!r}: restart the node")
+            self._diagnostics.publish({"stream": verdict}, self.live.camera.frame_id, self._about)
+        finally:
+            self.failure = error
+
+    def _look_around(self) -> None:
+        self._meter.sample()
+        if self._stats.get_subscription_count():
+            now = self.get_clock().now().to_msg()
+            self._stats.publish(self._meter.stats(self._about["model"], now))
+        self._preview.follow_subscribers(self.settings.debug_rate)
         for source in self._inputs:
             source.follow_publisher()
 
-    def _header(self, result: Result) -> Header:
-        camera = self.live.camera
-        sec, nanosec = divmod(result.t_ns + camera.clock.offset_ns, SECOND)
-        # A wild camera clock must not raise here: a stamp's seconds have 31 bits.
-        return Header(stamp=Time(sec=sec % 2**31, nanosec=nanosec), frame_id=camera.frame_id)
+    def _report(self) -> None:
+        live, threads = self.live, self._threads()
+        live.soon(partial(_use_threads, threads))
+        latency = f"{self._meter.latencies_ms()[0]:.1f}"
+        values = {**self._about, "threads": threads, "median latency (ms)": latency}
+        values |= live.counters.faults()
+        self._diagnostics.publish(self.verdicts(), live.camera.frame_id, values)
 
-    def _publish_overlay(self) -> None:
-        result, self._undrawn = self._undrawn, None
-        if result is not None:
-            picture = self._overlay.draw(result, self.live.engine.spec, self.live.engine.sensor)
-            self._debug.publish(image_message(picture, "rgb8", self._header(result)))
+
+def _use_threads(count: int) -> None:
+    """On the calling thread. Setting the number empties oneDNN's caches, even if it is the same."""
+    if count != torch.get_num_threads():
+        torch.set_num_threads(count)

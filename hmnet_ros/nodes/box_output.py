@@ -8,6 +8,8 @@ from rclpy.node import Node
 from std_msgs.msg import Header
 from vision_msgs.msg import BoundingBox2D, Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
+from hmnet_ros.nodes.topics import advertise
+
 _QUEUE_DEPTH = 200
 
 
@@ -21,7 +23,7 @@ class BoxOutput:
     """``~/detections``. Messages are reused: building them costs several times as much."""
 
     def __init__(self, node: Node) -> None:
-        self._publisher = node.create_publisher(Detection2DArray, "~/detections", _QUEUE_DEPTH)
+        self._publisher = advertise(node, Detection2DArray, "~/detections", _QUEUE_DEPTH)
         self._message = Detection2DArray()
         self._spare: list[Detection2D] = []
 

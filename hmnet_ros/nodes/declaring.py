@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from array import array
+from collections.abc import Callable
 from typing import Any, TypeVar
 
-from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
+from rcl_interfaces.msg import (
+    FloatingPointRange,
+    IntegerRange,
+    ParameterDescriptor,
+    SetParametersResult,
+)
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
+from hmnet_ros.errors import SettingError
 from hmnet_ros.settings import Declaration, Settings
 
 Declared = TypeVar("Declared", bound=Settings)
@@ -20,7 +27,7 @@ def declare_parameters(node: Node, settings: type[Declared]) -> Declared:
     The node must have declared its overrides automatically. That lets the settings check them, and
     lets a whole number stand for a real one.
     """
-    given = {name: plain_value(each) for name, each in node.get_parameters_by_prefix("").items()}
+    given = {name: _plain_value(each) for name, each in node.get_parameters_by_prefix("").items()}
     declarations = settings.declarations()
     values = settings(**{name: value for name, value in given.items() if name in declarations})
     for name in sorted(given.keys() - declarations.keys() - {"use_sim_time"}):
@@ -37,7 +44,24 @@ def declare_parameters(node: Node, settings: type[Declared]) -> Declared:
     return values
 
 
-def plain_value(parameter: Parameter) -> Any:
+def follow_parameters(
+    node: Node, settings: type[Settings], change: Callable[[dict[str, Any]], None]
+) -> None:
+    """Call ``change`` with new values. It refuses them by raising :class:`SettingError`."""
+
+    def on_set(parameters: list[Parameter]) -> SetParametersResult:
+        changes = {p.name: _plain_value(p) for p in parameters if p.name in settings.declarations()}
+        try:
+            if changes:
+                change(changes)
+        except SettingError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        return SetParametersResult(successful=True)
+
+    node.add_on_set_parameters_callback(on_set)
+
+
+def _plain_value(parameter: Parameter) -> Any:
     """An array becomes text, so that a box may be typed as a list."""
     value = parameter.value
     return ",".join(map(str, value)) if isinstance(value, list | array) else value

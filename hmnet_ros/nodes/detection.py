@@ -11,8 +11,8 @@ from hmnet_ros.nodes.running import run_node
 
 
 class DetectionNode(HmnetNode):
-    def __init__(self) -> None:
-        super().__init__("detection", "~/label_info")
+    def __init__(self, name: str = "") -> None:
+        super().__init__("detection", "~/label_info", name)
         self._boxes = BoxOutput(self)
 
     def publish_result(self, result: Detections, header: Header) -> None:

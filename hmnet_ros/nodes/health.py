@@ -1,163 +1,114 @@
-"""Reports how a node is doing: ``~/stats``, ``/diagnostics`` and the log."""
+"""Judges a running node's stream and its clocks."""
 
 from __future__ import annotations
 
 import time
-from collections import deque
-from collections.abc import Callable
-from dataclasses import asdict
-from typing import NamedTuple
 
-import numpy as np
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
-from std_msgs.msg import Header
 
 from hmnet_ros.events import SECOND, STEP_NS
-from hmnet_ros.inference.benchmark import peak_memory_bytes
 from hmnet_ros.inference.live import LiveStream
-from hmnet_ros.msg import Stats
+from hmnet_ros.nodes.diagnostics import ERROR, OK, WARN, Verdict
 from hmnet_ros.nodes.inputs import Input
+from hmnet_ros.nodes.meter import Meter
 from hmnet_ros.tasks import TASKS
 
-STATS_PERIOD_S = 0.1
-_SILENCE_S = 3.0
-_LOG_REPEAT_S = 10.0
+_FIRST_EVENTS_S = 3.0
+_STALE_EVENTS_S = 1.0
+_STALE_FRAMES_S = 2.0
+_STALLED_S = 5.0
+_MOST_SKEW_S = 0.5
 _OVERLOAD = "the model cannot keep up: lower publish_rate, or use a faster model or device"
 _WARNINGS = {
     "dropped_messages": "the queue is full: raise max_queue_mb, or play more slowly",
     "dropped_events": _OVERLOAD,
     "widened_windows": _OVERLOAD,
     "skipped_outputs": _OVERLOAD,
-    "non_finite_outputs": "the model gave non-finite values, and its memories were reset",
     "bad_messages": "messages cannot be decoded: the log names them",
     "lost_packets": "packets are lost on the way here: check the publisher's DDS profile",
-    "unclocked_frames": "frame stamps fit no clock, so frames are fused in order of arrival",
+    "repeated_packets": "packets come twice: check for a second publisher or a relay",
+    "outside_events": "events lie off the sensor: check the size that the driver declares",
+    "resets": "the model started afresh: unless a bag looped or you asked, check the driver",
+    "stray_events": "event times are out of order: check the camera's cable and its driver",
 }
 """Counters that warn while they rise, gravest first."""
 
 
-class _Sample(NamedTuple):
-    time_s: float
-    busy_s: float
-    counts: dict[str, int]
-
-
 class Health:
+    """No verdict is kept, so each ends with its cause."""
+
     def __init__(
-        self,
-        node: Node,
-        live: LiveStream,
-        model: str,
-        trouble: Callable[[], tuple[str, str] | None],
+        self, node: Node, live: LiveStream, meter: Meter, events: Input, images: Input
     ) -> None:
-        self._node, self._live, self._model, self._trouble = node, live, model, trouble
-        self._stats = node.create_publisher(Stats, "~/stats", 10)
-        self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self._last_second = deque([self._sample()], maxlen=round(1 / STATS_PERIOD_S) + 1)
+        self._node, self._live, self._meter = node, live, meter
+        self._events, self._images = events, images
         self._started_s = time.monotonic()
-        self._logged: dict[str, float] = {}
+        self._was_skewed = False
 
-    def close(self) -> None:
-        self._node.destroy_publisher(self._stats)
-        self._node.destroy_publisher(self._diagnostics)
+    def verdicts(self) -> dict[str, Verdict]:
+        fine = Verdict(OK, "warming up" if self._live.engine.warming_up else "running")
+        stream = self._failure() or self._silence() or self._losses() or self._gaps()
+        return {"stream": stream or fine, "clock": self._clocks()}
 
-    def about_model(self) -> dict[str, str]:
-        engine = self._live.engine
-        return {
-            "model": self._model,
-            "trained on": engine.spec.trained_on,
-            "uses frames": "yes" if engine.spec.uses_frames else "no",
-            "device": str(engine.device),
-        }
-
-    def publish_stats(self) -> None:
-        self._last_second.append(self._sample())
-        if not self._stats.get_subscription_count():
-            return
-        live, first, last = self._live, self._last_second[0], self._last_second[-1]
-        seconds = last.time_s - first.time_s
-        median, p99, slowest = self._latencies_ms()
-        stats = Stats(
-            header=self._header(),
-            model=self._model,
-            warming_up=live.engine.warming_up,
-            event_rate=self._rise("events") / seconds,
-            output_rate=(self._rise("outputs") - self._rise("withheld_outputs")) / seconds,
-            load=(last.busy_s - first.busy_s) / seconds,
-            latency_median_ms=median,
-            latency_p99_ms=p99,
-            latency_max_ms=slowest,
-            backlog_ms=live.backlog_s * 1000,
-            clock_offset_ns=live.camera.clock.offset_ns,
-            peak_memory_bytes=peak_memory_bytes(),
-            **last.counts,
-        )
-        self._stats.publish(stats)
-
-    def publish_diagnostics(self, events: Input) -> None:
-        level, summary, remedy = self._judge(events)
-        text = f"{summary}: {remedy}" if remedy else summary
-        now_s = time.monotonic()
-        if (
-            level != DiagnosticStatus.OK
-            and now_s - self._logged.get(summary, -np.inf) > _LOG_REPEAT_S
-        ):
-            self._logged[summary] = now_s
-            if level == DiagnosticStatus.ERROR:
-                self._node.get_logger().error(text)
-            else:
-                self._node.get_logger().warning(text)
-        values = self.about_model() | {"median latency (ms)": f"{self._latencies_ms()[0]:.1f}"}
-        values |= {name: str(count) for name, count in self._live.counters.faults().items()}
-        status = DiagnosticStatus(
-            level=level,
-            name=f"{self._node.get_fully_qualified_name()[1:]}: stream",
-            message=text,
-            hardware_id=self._live.camera.frame_id,
-            values=[KeyValue(key=key, value=value) for key, value in values.items()],
-        )
-        self._diagnostics.publish(DiagnosticArray(header=self._header(), status=[status]))
-
-    def _judge(self, events: Input) -> tuple[bytes, str, str]:
-        live = self._live
-        if time.monotonic() - (events.last_arrival_s or self._started_s) > _SILENCE_S:
-            return DiagnosticStatus.WARN, "waiting for events", events.why_silent()
-        if not live.trustworthy:
+    def _failure(self) -> Verdict | None:
+        live, meter = self._live, self._meter
+        if meter.stalled_s > _STALLED_S:
+            cause = (
+                f"no progress for {meter.stalled_s:.0f} s: check the device, or restart the node"
+            )
+            return Verdict(ERROR, "inference stalled", cause)
+        if meter.rise("non_finite_outputs"):
+            remedy = "nothing of it is published: if it goes on, try tuned:=false or other weights"
+            return Verdict(ERROR, "non-finite model output", remedy)
+        if not live.trustworthy and meter.rise("messages"):
             rate = 0.8 * STEP_NS / SECOND / max(live.step_cost_s, STEP_NS / SECOND)
             faster = TASKS[live.engine.spec.task].bundled_model
             remedy = f"play at a rate of {rate:.2g}, or use a GPU or the model {faster}"
-            return (
-                DiagnosticStatus.ERROR,
-                "results withheld",
-                f"{live.drop_share:.0%} of the events are dropped; {remedy}",
-            )
-        for name, remedy in _WARNINGS.items():
-            if self._rise(name):
-                return DiagnosticStatus.WARN, name.replace("_", " "), remedy
-        if events.last_arrival_s is None:
-            return DiagnosticStatus.OK, "waiting for events", ""
-        if self._rise("messages") and not self._rise("events"):
-            return (
-                DiagnosticStatus.WARN,
-                "waiting for events",
-                "the messages hold none that lie on the sensor",
-            )
-        if trouble := self._trouble():
-            return DiagnosticStatus.WARN, *trouble
-        return DiagnosticStatus.OK, "warming up" if live.engine.warming_up else "running", ""
+            cause = f"{live.drop_share:.0%} of the events are dropped"
+            return Verdict(ERROR, "results withheld", f"{cause}; {remedy}")
+        return None
 
-    def _sample(self) -> _Sample:
-        return _Sample(time.monotonic(), self._live.busy_s, asdict(self._live.counters))
+    def _silence(self) -> Verdict | None:
+        silent_s = self._events.silent_s
+        if silent_s is None and time.monotonic() - self._started_s > _FIRST_EVENTS_S:
+            return Verdict(WARN, "waiting for events", self._events.why_silent())
+        if silent_s is not None and silent_s > _STALE_EVENTS_S:
+            cause = f"the last came {silent_s:.0f} s ago; {self._events.why_silent()}"
+            return Verdict(WARN, "waiting for events", cause)
+        return None
 
-    def _rise(self, counter: str) -> int:
-        return self._last_second[-1].counts[counter] - self._last_second[0].counts[counter]
+    def _losses(self) -> Verdict | None:
+        rising = filter(self._meter.rise, _WARNINGS)
+        return next((Verdict(WARN, n.replace("_", " "), _WARNINGS[n]) for n in rising), None)
 
-    def _latencies_ms(self) -> list[float]:
-        ordered = np.sort(list(self._live.latencies_s.copy()) or [0.0]) * 1000
-        return [float(ordered[round(share * (len(ordered) - 1))]) for share in (0.5, 0.99, 1)]
+    def _gaps(self) -> Verdict | None:
+        if self._events.silent_s is None:
+            return Verdict(OK, "waiting for events")
+        if self._meter.rise("messages") and not self._meter.rise("events"):
+            return Verdict(WARN, "waiting for events", "the packets are empty: check the driver")
+        silent_s = self._images.silent_s or 0
+        if silent_s > _STALE_FRAMES_S and self._live.engine.spec.uses_frames:
+            cause = f"the last came {silent_s:.0f} s ago: check {self._images.topic}"
+            return Verdict(WARN, "waiting for frames", cause)
+        return None
 
-    def _header(self) -> Header:
-        return Header(
-            stamp=self._node.get_clock().now().to_msg(), frame_id=self._live.camera.frame_id
-        )
+    def _clocks(self) -> Verdict:
+        if self._meter.rise("unclocked_frames"):
+            cause = "their stamps fit no clock, so they are fused in order of arrival"
+            remedy = "synchronise the cameras, or update libcaer_driver past 1.5.3"
+            return Verdict(WARN, "unclocked frames", f"{cause}: {remedy}")
+        camera, now_ns = self._live.camera, self._node.get_clock().now().nanoseconds
+        if camera.newest_ns is None or not self._meter.rise("events"):
+            return Verdict(OK, "no stamps to judge")
+        if not now_ns:
+            return Verdict(WARN, "no ROS time", "publish /clock, or turn use_sim_time off")
+        skew_s = (now_ns - camera.newest_ns - camera.clock.offset_ns) / SECOND
+        skewed = abs(skew_s) > _MOST_SKEW_S + self._live.backlog_s + (self._events.silent_s or 0)
+        lasting, self._was_skewed = skewed and self._was_skewed, skewed  # a jump passes at once
+        if not lasting:
+            return Verdict(OK, "in step")
+        if self._events.is_replayed() and not self._node.get_parameter("use_sim_time").value:
+            return Verdict(OK, "a recording plays, with its own stamps")
+        cause = f"stamps are {abs(skew_s):.1f} s {'behind' if skew_s > 0 else 'ahead of'} ROS time"
+        remedy = "synchronise the driver's host, or set use_sim_time alike everywhere"
+        return Verdict(WARN, "clocks disagree", f"{cause}: {remedy}")

@@ -12,6 +12,8 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
+from hmnet_ros.nodes.topics import advertise
+
 _BRIDGE = CvBridge()
 _QUEUE_DEPTH = 20
 
@@ -29,8 +31,8 @@ class CameraOutput:
 
     def __init__(self, node: Node, name: str, encoding: str) -> None:
         self._encoding = encoding
-        self._images = node.create_publisher(Image, f"{name}/image", _QUEUE_DEPTH)
-        self._infos = node.create_publisher(CameraInfo, f"{name}/camera_info", _QUEUE_DEPTH)
+        self._images = advertise(node, Image, f"{name}/image", _QUEUE_DEPTH)
+        self._infos = advertise(node, CameraInfo, f"{name}/camera_info", _QUEUE_DEPTH)
 
     def publish(self, pixels: NDArray[Any], header: Header, calibration: CameraInfo | None) -> None:
         """Without a calibration, the info holds the size and zeros, which means uncalibrated."""

@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import QoSCompatibility, qos_check_compatible
 
 from hmnet_ros.events.messages import EVENT_LAYOUTS, Message
 from hmnet_ros.nodes.runtime import message_class
+from hmnet_ros.nodes.topics import subscribe
 
 _FLOWING_S = 0.5
 
@@ -35,36 +36,48 @@ class Input:
         receive: Callable[[Message], None],
     ) -> None:
         self._node, self._name, self._layouts, self._receive = node, topic, layouts, receive
-        self._qos = QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
-        self.last_arrival_s: float | None = None
-        self._offered: set[str] = set()
+        self._depth = depth
+        self._arrival_s: float | None = None
         self._subscribe(next(iter(layouts)))
 
     @property
     def topic(self) -> str:
         return self._subscription.topic_name
 
+    @property
+    def silent_s(self) -> float | None:
+        """Since the last message, or None before the first."""
+        return None if self._arrival_s is None else time.monotonic() - self._arrival_s
+
+    def is_replayed(self) -> bool:
+        """Whether ``hmnet play`` or ``ros2 bag play`` publishes here."""
+        return any(info.node_name.endswith("_player") for info in self._publishers())
+
     def follow_publisher(self) -> None:
         """Change type if the publishers offer only others."""
-        if self.last_arrival_s and time.monotonic() - self.last_arrival_s < _FLOWING_S:
+        if (self.silent_s or _FLOWING_S) < _FLOWING_S:
             return
-        self._offered = {
-            info.topic_type for info in self._node.get_publishers_info_by_topic(self.topic)
-        }
-        if self._type not in self._offered:
-            for type_name in self._offered & self._layouts.keys():
+        offered = {info.topic_type for info in self._publishers()}
+        if self._type not in offered:
+            for type_name in offered & self._layouts.keys():
                 if message_class(type_name):
                     self.close()
                     self._subscribe(type_name)
                     return
 
     def why_silent(self) -> str:
-        if self._type in self._offered:
-            return f"{self.topic} has a publisher, which sends nothing"
-        if missing := self._offered & self._layouts.keys():
+        publishers = self._publishers()
+        offered = {info.topic_type for info in publishers}
+        if self._type in offered:
+            ours = self._subscription.qos_profile
+            fits = (qos_check_compatible(info.qos_profile, ours)[0] for info in publishers)
+            if all(fit == QoSCompatibility.ERROR for fit in fits):
+                return f"{self.topic} is published with a QoS that qos_overrides rules out"
+            return f"{self.topic} has a publisher, which sends nothing: check the driver"
+        if missing := offered & self._layouts.keys():
             return f"{self.topic} carries {min(missing)}, whose package is not installed"
-        if self._offered:
-            return f"{self.topic} carries {min(self._offered)}, which is not an event message"
+        if offered:
+            return f"{self.topic} carries {min(offered)}, which is not an event message"
         others = [
             topic
             for topic, types in self._node.get_topic_names_and_types()
@@ -78,14 +91,17 @@ class Input:
     def close(self) -> None:
         self._node.destroy_subscription(self._subscription)
 
+    def _publishers(self) -> list[Any]:
+        return self._node.get_publishers_info_by_topic(self.topic)
+
     def _subscribe(self, type_name: str) -> None:
         layout = self._layouts[type_name]
 
         def hand_over(data: Any) -> None:
-            self.last_arrival_s = time.monotonic()
+            self._arrival_s = time.monotonic()
             self._receive(Message(layout, data))
 
         self._type = type_name
-        self._subscription = self._node.create_subscription(
-            message_class(type_name), self._name, hand_over, self._qos, raw=True
+        self._subscription = subscribe(
+            self._node, message_class(type_name), self._name, hand_over, self._depth, raw=True
         )

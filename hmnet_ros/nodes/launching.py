@@ -2,126 +2,119 @@
 
 from __future__ import annotations
 
-import os
 import re
 from pathlib import Path
 from typing import Any
 
-from ament_index_python.packages import get_package_share_directory
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from hmnet_ros.errors import HmnetError, SettingError
-from hmnet_ros.nodes.parameters import (
-    LAUNCH_ARGUMENTS,
-    PERCEPTION_ARGUMENTS,
-    TRACKING_ARGUMENTS,
-    parameters_of,
-)
-from hmnet_ros.settings import Declaration
+from hmnet_ros.nodes.arguments import COMMON_ARGUMENTS, LAUNCH_FILES, LaunchFile
+from hmnet_ros.nodes.parameters import NODES
+from hmnet_ros.nodes.runtime import config_file, large_message_environment
 from hmnet_ros.tasks import parse_tasks
 
+_RESPAWN_S = 2.0
 
-def describe_launch(task: str | None = None) -> LaunchDescription:
-    """For one task, or for those that the ``tasks`` argument names.
 
-    Each node parameter is also an argument, which overrides the parameter files if it is given.
-    """
-    own = LAUNCH_ARGUMENTS | ({} if task else PERCEPTION_ARGUMENTS)
-    own |= TRACKING_ARGUMENTS if task in (None, "tracking") else {}
-    parameters = {
-        name: d for name, d in parameters_of(task).declarations().items() if task or name != "model"
-    }
+def describe_launch(name: str) -> LaunchDescription:
+    """Each node parameter is also an argument, which overrides the parameter files if given."""
+    file = LAUNCH_FILES[name]
     arguments = [
         DeclareLaunchArgument(name, default_value=d.default_text, description=d.description)
-        for name, d in own.items()
+        for name, d in file.arguments.items()
     ]
-    arguments += [
-        DeclareLaunchArgument(
-            name, default_value="", description=f"{d.description} Unless set, {d.default_text}."
+    for name, d in file.parameters.items():
+        unless = f" Unless set, {d.default_text}." if d.default_text else ""
+        arguments.append(
+            DeclareLaunchArgument(name, default_value="", description=d.description + unless)
         )
-        for name, d in parameters.items()
-    ]
-    return LaunchDescription(
-        [*arguments, OpaqueFunction(function=_actions, args=[task, own, parameters])]
-    )
+    return LaunchDescription([*arguments, OpaqueFunction(function=_actions, args=[file])])
 
 
-def _actions(
-    context: Any, task: str | None, own: dict[str, Declaration], parameters: dict[str, Declaration]
-) -> list[Any]:
+def _actions(context: Any, file: LaunchFile) -> list[Any]:
     given = context.launch_configurations
-    launch = {name: d.parse(name, given[name]) for name, d in own.items()}
+    launch = {name: d.parse(name, given[name]) for name, d in file.arguments.items()}
     launch["camera_info_topic"] = launch["camera_info_topic"] or re.sub(
         "[^/]*$", "camera_info", launch["events_topic"], count=1
     )
-    tasks = [task] if task else parse_tasks(launch["tasks"])
+    if "camera_id" in launch:
+        launch["namespace"] = launch["namespace"] or f"camera{launch['camera_id']}"
+    nodes = parse_tasks(launch["tasks"]) if "tasks" in launch else file.nodes
     values = {"overload": "queue"} if launch["bag"] else {}
-    values |= {name: d.parse(name, given[name]) for name, d in parameters.items() if given[name]}
+    values |= {n: d.parse(n, given[n]) for n, d in file.parameters.items() if given[n]}
 
-    actions = [_node(each, launch, values, len(tasks)) for each in tasks]
+    actions = [_node(each, launch, values) for each in nodes]
+    modelled = [each for each in nodes if each != "boxes3d"]
     if launch["bag"]:
-        actions.append(_player(launch, tasks))
+        actions.append(_player(launch, modelled))
     if launch["rviz"]:
-        actions += [_rviz(each, launch) for each in tasks]
+        actions += [_rviz(each, launch) for each in (["boxes3d"] if "boxes3d" in nodes else nodes)]
     return actions
 
 
-def _config(name: str) -> str:
-    return str(Path(get_package_share_directory("hmnet_ros"), "config", name))
-
-
-def _node(task: str, launch: dict[str, Any], values: dict[str, Any], nodes: int) -> Any:
-    files = [_config(f"{task}.yaml")]
+def _node(node: str, launch: dict[str, Any], values: dict[str, Any]) -> Any:
+    values = {name: v for name, v in values.items() if name in NODES[node].declarations()}
+    if launch.get(f"{node}_model"):
+        values["model"] = launch[f"{node}_model"]
+    files = [config_file(f"{node}.yaml")]
     if launch["params_file"]:
         files.append(str(Path(launch["params_file"]).expanduser()))
         if not Path(files[-1]).is_file():
             raise SettingError(f"the params_file {files[-1]} does not exist")
-    values = {name: v for name, v in values.items() if name in parameters_of(task).declarations()}
-    values |= {"use_sim_time": launch["use_sim_time"]}
-    if launch.get(f"{task}_model"):
-        values["model"] = launch[f"{task}_model"]
+    else:
+        NODES[node](**values)  # fails now what a node would be respawned for without end
     # Unwrapped, text would be read as YAML once more.
     values = {
         name: ParameterValue(v, value_type=str) if isinstance(v, str) else v
         for name, v in values.items()
     }
-    share_of_cores = str(max(1, len(os.sched_getaffinity(0)) // nodes))
     return Node(
         package="hmnet_ros",
-        executable=task,
-        name=f"hmnet_{task}",
+        executable=node,
+        name=f"hmnet_{node}",
         namespace=launch["namespace"] or None,
-        parameters=[*files, values],
-        remappings=[
-            ("events", launch["events_topic"]),
-            ("image_raw", launch["image_topic"]),
-            ("camera_info", launch["camera_info_topic"]),
-            ("detections", launch.get("detections_topic", "detections")),
-        ],
-        additional_env={"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", share_of_cores)}
-        if nodes > 1
-        else {},
+        parameters=[*files, values | {"use_sim_time": launch["use_sim_time"]}],
+        remappings=list(_topics(node, launch).items()),
         output="screen",
-        on_exit=_fail_with_process,
+        respawn=launch["respawn"],
+        respawn_delay=_RESPAWN_S,
+        on_exit=None if launch["respawn"] else _fail_with_process,
     )
 
 
-def _player(launch: dict[str, Any], tasks: list[str]) -> Any:
+def _topics(node: str, launch: dict[str, Any]) -> dict[str, str]:
+    if node == "boxes3d":
+        depth = {name: f"hmnet_depth/{name}" for name in ("depth/image", "depth/camera_info")}
+        return depth | {"detections": "hmnet_detection/detections"}
+    topics = {
+        "events": launch["events_topic"],
+        "image_raw": launch["image_topic"],
+        "camera_info": launch["camera_info_topic"],
+    }
+    if node == "tracking":
+        topics["detections"] = launch["detections_topic"]
+    if node == "autoware":
+        topics["~/rois"] = f"/perception/object_recognition/detection/rois{launch['camera_id']}"
+    return topics
+
+
+def _player(launch: dict[str, Any], nodes: list[str]) -> Any:
     bag = Path(launch["bag"]).expanduser().absolute()
     if not bag.exists():
         raise SettingError(f"the recording {bag} does not exist")
     options = [
-        "--follow=" + ",".join(f"hmnet_{task}/stats" for task in tasks),
+        "--follow=" + ",".join(f"hmnet_{node}/stats" for node in nodes),
         f"--publish-events={launch['events_topic']}",
         f"--publish-images={launch['image_topic']}",
         f"--publish-camera-info={launch['camera_info_topic']}",
         "--clock" if launch["use_sim_time"] else "--no-clock",
     ]
     for name in ("events_topic", "image_topic"):  # a topic that the user names is also the bag's
-        if launch[name] != LAUNCH_ARGUMENTS[name].default:
+        if launch[name] != COMMON_ARGUMENTS[name].default:
             options.append(f"--{name.replace('_', '-')}={launch[name]}")
     return Node(
         package="hmnet_ros",
@@ -133,14 +126,23 @@ def _player(launch: dict[str, Any], tasks: list[str]) -> Any:
     )
 
 
-def _rviz(task: str, launch: dict[str, Any]) -> Any:
+def _rviz(node: str, launch: dict[str, Any]) -> Any:
+    arguments, topics = (
+        ["-d", config_file("overlay.rviz")],
+        {"overlay": f"hmnet_{node}/debug/image"},
+    )
+    if node == "boxes3d":
+        arguments = ["-d", config_file("boxes3d.rviz"), "-f", launch["fixed_frame"]]
+        topics = {}
     return Node(
         package="rviz2",
         executable="rviz2",
-        name=f"rviz_{task}",
+        name=f"rviz_{node}",
         namespace=launch["namespace"] or None,
-        arguments=["-d", _config("overlay.rviz")],
-        remappings=[("overlay", f"hmnet_{task}/debug/image")],
+        arguments=arguments,
+        parameters=[{"use_sim_time": launch["use_sim_time"]}],
+        remappings=list(topics.items()),
+        additional_env=large_message_environment(),
     )
 
 

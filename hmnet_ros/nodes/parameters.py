@@ -1,32 +1,13 @@
-"""The nodes' parameters, and the arguments of their launch files."""
+"""The nodes' parameters."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
+from hmnet_ros.errors import SettingError
 from hmnet_ros.options import ModelOptions
-from hmnet_ros.settings import Declaration, setting
-from hmnet_ros.tasks import HMNET_TASKS, TASKS
-
-LAUNCH_ARGUMENTS = {
-    "events_topic": Declaration("/event_camera/events", "The events to read."),
-    "image_topic": Declaration("/event_camera/image_raw", "The frames to read, raw or compressed."),
-    "camera_info_topic": Declaration(
-        "", "The event camera's calibration. By default, the one beside the events."
-    ),
-    "namespace": Declaration("", "The node's namespace."),
-    "params_file": Declaration("", "A parameter file to read after the package's own."),
-    "use_sim_time": Declaration(False, "Follow /clock. With a bag, also publish it."),
-    "bag": Declaration("", "A recording to play, no faster than the node can follow."),
-    "rviz": Declaration(False, "Show the overlay in RViz."),
-}
-TRACKING_ARGUMENTS = {
-    "detections_topic": Declaration("hmnet_detection/detections", "Where target_id is looked up."),
-}
-PERCEPTION_ARGUMENTS = {
-    "tasks": Declaration(",".join(HMNET_TASKS), f"Some of {', '.join(TASKS)}."),
-    **{f"{task}_model": Declaration("", f"The {task} node's model.") for task in TASKS},
-}
+from hmnet_ros.settings import Settings, setting
+from hmnet_ros.tasks import HMNET_TASKS
 
 
 @dataclass(frozen=True)
@@ -37,13 +18,13 @@ class NodeParameters(ModelOptions):
         choices=("drop", "queue"),
     )
     min_publish_rate: float = setting(
-        20.0, "The floor of publish_rate under overload.", "Hz", (0.1, 200)
+        20.0, "The floor of publish_rate under overload.", "Hz", (0.1, 200), live=True
     )
     max_queue_mb: int = setting(
         512, "Past this, the oldest waiting messages are dropped.", "MiB", (1, 65536)
     )
     debug_rate: float = setting(
-        20.0, "Of the overlay, while it has a subscriber.", "Hz", (0.1, 100)
+        20.0, "Of the overlay, while it has a subscriber.", "Hz", (0.1, 100), live=True
     )
     expected_width: int = setting(
         346,
@@ -63,6 +44,40 @@ class TrackingParameters(NodeParameters):
     )
 
 
-def parameters_of(task: str | None) -> type[NodeParameters]:
-    """None stands for any task."""
-    return NodeParameters if task in HMNET_TASKS else TrackingParameters
+@dataclass(frozen=True)
+class AutowareParameters(NodeParameters):
+    model: str = setting("", "A name from the zoo, or a checkpoint's path. It must be given.")
+    device: str = setting("", "cpu, cuda or cuda:N. It must be given.")
+    publish_rate: float = setting(10.0, "The lidar's rate.", "Hz", (0.1, 200), live=True)
+    publish_phase: float = setting(
+        0.0,
+        "Stamps lie this long after whole periods of ROS time.",
+        "ms",
+        (-10_000, 10_000),
+        live=True,
+    )
+    rectify: bool = setting(True, "false leaves the boxes in the distorted image.", live=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if {self.model, self.device} & {"", "auto"}:
+            raise SettingError(
+                "for a vehicle, name both the model and the device, as in "
+                "model:=gen1-b1 device:=cuda: neither is chosen automatically"
+            )
+
+
+@dataclass(frozen=True)
+class Boxes3dParameters(Settings):
+    slop: float = setting(
+        30.0, "The most by which the stamps of detections and depth may differ.", "ms", (1, 1000)
+    )
+
+
+NODES: dict[str, type[Settings]] = {
+    **dict.fromkeys(HMNET_TASKS, NodeParameters),
+    "tracking": TrackingParameters,
+    "autoware": AutowareParameters,
+    "boxes3d": Boxes3dParameters,
+}
+"""Each is an executable, whose node has that name after ``hmnet_``."""

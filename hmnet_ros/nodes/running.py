@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import cv2
-from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
-from rclpy.impl.implementation_singleton import rclpy_implementation
-from rclpy.lifecycle import TransitionCallbackReturn
 
 from hmnet_ros.errors import HmnetError
-from hmnet_ros.nodes.base import HmnetNode
-from hmnet_ros.nodes.runtime import ros_running
+from hmnet_ros.nodes.runtime import ros_running, steady_timer
 
 
-def run_node(node_class: Callable[[], HmnetNode]) -> int:
+class Program:
+    """What :func:`run_node` asks of a node."""
+
+    failure: BaseException | None = None
+    """Any thread may set it, to end the process."""
+
+    def start(self) -> None: ...
+    def stop(self) -> None: ...
+
+
+def run_node(node_class: Callable[[], Any]) -> int:
     """Run a node until it is interrupted. Returns the process's exit status."""
     cv2.setNumThreads(1)
     try:
@@ -25,7 +32,7 @@ def run_node(node_class: Callable[[], HmnetNode]) -> int:
             try:
                 _spin(node)
             finally:
-                node.on_shutdown(None)
+                node.stop()
                 node.destroy_node()
     except KeyboardInterrupt:
         pass
@@ -35,20 +42,12 @@ def run_node(node_class: Callable[[], HmnetNode]) -> int:
     return 0
 
 
-def _spin(node: HmnetNode) -> None:
-    if node.settings.autostart and node.trigger_configure() == TransitionCallbackReturn.SUCCESS:
-        node.trigger_activate()
+def _spin(node: Any) -> None:
+    node.start()
     executor = SingleThreadedExecutor()
     executor.add_node(node)
     # Lets signals and failures be seen. A timeout would build a new timer for every message.
-    node.create_timer(0.25, lambda: None, clock=Clock(clock_type=ClockType.STEADY_TIME))
+    steady_timer(node, 0.25, lambda: None)
     while node.failure is None:
-        try:
-            executor.spin_once()
-        except rclpy_implementation.RCLError as error:
-            if "ransition" not in str(error):
-                raise
-            node.get_logger().warning(
-                "refused a lifecycle transition that this state does not have"
-            )
+        executor.spin_once()
     raise node.failure

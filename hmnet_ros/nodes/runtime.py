@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import rclpy
 from ament_index_python.packages import get_package_share_directory
+from rclpy.clock import Clock, ClockType
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.signals import SignalHandlerOptions
 
@@ -36,14 +38,17 @@ def isolate() -> None:
         os.environ.pop(name, None)
 
 
+def large_message_environment() -> dict[str, str]:
+    """What selects our Fast DDS profile, or nothing where the user has one."""
+    ours = dict.fromkeys(_PROFILE_VARIABLES, config_file("large_messages.xml"))
+    theirs = any(map(os.environ.get, ours)) or any(Path(f).exists() for f in _PROFILE_FILES)
+    return {} if theirs else ours
+
+
 @contextmanager
 def ros_running(arguments: Sequence[str] = ()) -> Iterator[None]:
     """ROS is up inside the block. SIGINT and SIGTERM raise ``KeyboardInterrupt`` there, once."""
-    profile = config_file("large_messages.xml")
-    if not any(map(os.environ.get, _PROFILE_VARIABLES)) and not any(
-        Path(f).exists() for f in _PROFILE_FILES
-    ):
-        os.environ.update(dict.fromkeys(_PROFILE_VARIABLES, profile))
+    os.environ.update(large_message_environment())
 
     def interrupt(*_: object) -> None:
         for number in previous:  # a terminal and a launcher each send one
@@ -66,7 +71,12 @@ def ros_running(arguments: Sequence[str] = ()) -> Iterator[None]:
                 signal.signal(number, handler)
 
 
-def message_class(type_name: str) -> type | None:
+def steady_timer(node: Any, period_s: float, callback: Callable[[], None]) -> Any:
+    """One that runs whatever ROS time does."""
+    return node.create_timer(period_s, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+
+def message_class(type_name: str) -> Any:
     """The class of a type such as ``std_msgs/msg/Header``, or None if it is not installed."""
     package, _, name = type_name.replace("/", ".").rpartition(".")
     try:

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
-from rcl_interfaces.msg import SetParametersResult
-from rclpy.parameter import Parameter
-from rclpy.qos import qos_profile_sensor_data
 from rclpy.time import Time
 from std_msgs.msg import Header, String
 from vision_msgs.msg import BoundingBox2D, Detection2DArray
@@ -14,13 +11,12 @@ from vision_msgs.msg import BoundingBox2D, Detection2DArray
 from hmnet_ros import msg
 from hmnet_ros.boxes import check_box
 from hmnet_ros.errors import SettingError
-from hmnet_ros.events.counters import Counters
 from hmnet_ros.inference import Follower, Track
 from hmnet_ros.nodes.base import HmnetNode
 from hmnet_ros.nodes.box_output import BoxOutput, corners
-from hmnet_ros.nodes.declaring import plain_value
-from hmnet_ros.nodes.parameters import TrackingParameters
+from hmnet_ros.nodes.diagnostics import OK, WARN, Verdict
 from hmnet_ros.nodes.running import run_node
+from hmnet_ros.nodes.topics import advertise, subscribe
 
 _QUEUE_DEPTH = 100
 
@@ -28,24 +24,32 @@ _QUEUE_DEPTH = 100
 class TrackingNode(HmnetNode):
     """The latest choice of a target wins, from whichever parameter or topic it came."""
 
-    settings: TrackingParameters
-
     def __init__(self) -> None:
-        super().__init__("tracking", "")
+        super().__init__("tracking")
         self._boxes = BoxOutput(self)
-        self._tracks = self.create_publisher(msg.Track, "~/track", _QUEUE_DEPTH)
+        self._tracks = advertise(self, msg.Track, "~/track", _QUEUE_DEPTH)
         self._choices: list[tuple[list[float], int | None]] = []
         self._wanted_id = ""
         self._detections: Any = None
-        self._on_parameter("target_id", self.settings.target_id)
-        self._on_parameter("target", self.settings.target)
-        self.add_on_set_parameters_callback(self._on_parameters)
+        self.change({"target_id": self.settings.target_id, "target": self.settings.target})
         self.create_subscription(BoundingBox2D, "~/target", self._on_box, 1)
         self.create_subscription(String, "~/target_id", lambda m: self._choose_id(m.data), 1)
 
-    def make_engine(self, width: int, height: int, counters: Counters) -> Follower:
-        self._follower = self.settings.follower(width, height, counters)
-        return self._follower
+    @property
+    def _follower(self) -> Follower:
+        return cast(Follower, self.live.engine)
+
+    def change(self, changes: dict[str, Any]) -> None:
+        target, sensor = (
+            changes.get("target", ""),
+            self.live.camera.sensor if self.configured else None,
+        )
+        box = None if target == "" else check_box(target, sensor)
+        super().change(changes)
+        if box:
+            self._choose(box)
+        elif changes.get("target_id"):
+            self._choose_id(str(changes["target_id"]))
 
     def on_item(self, item: Any) -> None:
         """Hands a choice over on the worker's thread, where the sensor's size is known."""
@@ -64,32 +68,20 @@ class TrackingNode(HmnetNode):
         found = [(box, result.score, "target", result.target)]
         self._boxes.publish(found if result.state == "tracking" else [], header)
 
-    def trouble(self) -> tuple[str, str] | None:
+    def verdicts(self) -> dict[str, Verdict]:
+        return super().verdicts() | {"target": self._judge_target()}
+
+    def _judge_target(self) -> Verdict:
         state, choose = self._follower.latest.state, "set target or target_id, or publish to either"
         if self.live.counters.events and not self.live.counters.steps:
-            return "waiting for frames", "the tracker needs 2 or more a second: set image_topic"
+            remedy = "the tracker needs 2 or more a second: set image_topic"
+            return Verdict(WARN, "waiting for frames", remedy)
         if self._wanted_id:
-            return (
-                "waiting for a target",
-                f"no id {self._wanted_id} on {self._detections.topic_name}",
-            )
+            cause = f"no id {self._wanted_id} on {self._detections.topic_name}"
+            return Verdict(WARN, "waiting for a target", cause)
         if state == "tracking":
-            return None
-        return "target lost" if state == "lost" else "waiting for a target", choose
-
-    def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
-        try:
-            for parameter in parameters:
-                self._on_parameter(parameter.name, plain_value(parameter))
-        except SettingError as error:
-            return SetParametersResult(successful=False, reason=str(error))
-        return SetParametersResult(successful=True)
-
-    def _on_parameter(self, name: str, value: Any) -> None:
-        if name == "target" and value != "":
-            self._choose(check_box(value, self.live.camera.sensor if self._health else None))
-        elif name == "target_id" and TrackingParameters.declarations()[name].check(name, value):
-            self._choose_id(str(value))
+            return Verdict(OK, "tracking")
+        return Verdict(WARN, "target lost" if state == "lost" else "waiting for a target", choose)
 
     def _on_box(self, box: BoundingBox2D) -> None:
         self._choose(corners(box))
@@ -106,13 +98,13 @@ class TrackingNode(HmnetNode):
             self.destroy_subscription(self._detections)
         self._detections = None
         if self._wanted_id:
-            self._detections = self.create_subscription(
-                Detection2DArray, "detections", self._on_detections, qos_profile_sensor_data
+            self._detections = subscribe(
+                self, Detection2DArray, "detections", self._on_detections, 5
             )
 
     def _on_detections(self, message: Detection2DArray) -> None:
         for detection in message.detections:
-            if detection.id == self._wanted_id and self._health:
+            if detection.id == self._wanted_id and self.configured:
                 stamp_ns = Time.from_msg(message.header.stamp).nanoseconds
                 self._choose(corners(detection.bbox), stamp_ns - self.live.camera.clock.offset_ns)
                 return

@@ -31,6 +31,7 @@ from hmnet_ros.nodes.box_output import corners
 
 _OUTPUTS = {
     "detection": (Detection2DArray, "detections"),
+    "autoware": (Detection2DArray, "detections"),
     "segmentation": (Image, "labels/image"),
     "depth": (Image, "depth/image"),
     "tracking": (msg.Track, "track"),
@@ -108,21 +109,27 @@ class Listener:
         self._received: list[bytes] = []
         name, (self._type, topic) = f"{namespace}/hmnet_{task}", _OUTPUTS[task]
         self.node.create_subscription(
-            self._type, f"{name}/{topic}", self._received.append, 10_000, raw=True
+            self._type, f"{name}/{topic}", self.on_result, 10_000, raw=True
         )
         self.node.create_subscription(msg.Stats, f"{name}/stats", self._on_stats, 1)
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(self.node)
 
+    def on_result(self, data: bytes) -> None:
+        self._received.append(data)
+
     def _on_stats(self, stats: Any) -> None:
         self.stats = stats
+
+    def spin(self, timeout_s: float) -> None:
+        self._executor.spin_once(timeout_sec=timeout_s)
 
     def wait(self, done: Callable[[], object], timeout_s: float = np.inf) -> None:
         deadline_s = time.monotonic() + timeout_s
         while not done():
             if time.monotonic() > deadline_s:
                 raise HmnetError(f"the node did not answer within {timeout_s:g} s")
-            self._executor.spin_once(timeout_sec=0.05)
+            self.spin(0.05)
 
     def finish(self, timeout_s: float = 120) -> Trial:
         """Wait until the node is idle and all its results are in."""

@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
-from zlib import error as InflateError
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,7 +64,7 @@ class BareRecording(Recording):
             yield
         except RecordingError:
             raise
-        except (OSError, ValueError, KeyError, EOFError, BadZipFile, InflateError) as error:
+        except Exception as error:  # NumPy, zipfile and h5py each have many kinds
             raise RecordingError(
                 f"{self.path} cannot be read as {self.format} events: {error}"
             ) from error

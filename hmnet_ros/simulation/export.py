@@ -89,6 +89,7 @@ def _objects(drive: Drive, moment: Moment) -> list[dict[str, object]]:
             "class_id": int(drive.scene.class_ids[i]),
             "box": boxes[i],
             "visible": round(float(view.visible[i]), 3),
+            "centre_m": view.centres_m[i].round(3).tolist(),
         }
         for i in np.flatnonzero(view.visible).tolist()
     ]

@@ -47,6 +47,8 @@ class View:
     """Around the whole object, hidden parts included, and not clipped to the image."""
     visible: NDArray[np.float64]
     """The share of the object that is neither hidden nor outside the image."""
+    centres_m: NDArray[np.float64]
+    """The middle of each object's bounds, in the optical frame."""
     tracks: NDArray[np.int32]
     """The track at each pixel; 0 for none."""
     surfaces: NDArray[np.uint8]
@@ -111,6 +113,8 @@ class Scene:
         boxes = np.hstack(
             [np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)]
         )
+        places = world[: self._object_faces].reshape(-1, 3)
+        middles = (np.minimum.reduceat(places, starts) + np.maximum.reduceat(places, starts)) / 2
         in_image = _area(np.clip(boxes, 0, [camera.width, camera.height] * 2)) / np.maximum(
             _area(boxes), 1e-9
         )
@@ -122,6 +126,7 @@ class Scene:
             brightness,
             boxes,
             shown[1:] * in_image,
+            camera.to_optical(middles, t),
             tracks,
             self._surfaces.take(nearest[0]),
             depth_m,

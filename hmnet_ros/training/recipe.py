@@ -31,7 +31,9 @@ class Recipe(Settings):
     validation: str = setting("", "Another such, on which an HMNet is scored now and then.")
     validate_every: int = setting(1000, "Iterations, and also at the end.", limits=(1, 1e8))
     readout: int = setting(
-        0, "Another width for an HMNet's readouts, neck and head, which start afresh.", limits=(0, 1024)
+        0,
+        "Another width for an HMNet's readouts, neck and head, which start afresh.",
+        limits=(0, 1024),
     )
     add_frames: bool = setting(False, "Give a model without one an image branch, for RGB.")
     freeze_norm: bool = setting(

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from hmnet_ros.errors import ModelError, RecordingError, SettingError
-from hmnet_ros.events import STEP_NS, Frame
+from hmnet_ros.events import Frame
 from hmnet_ros.inference import Detections, Perceiver
 from hmnet_ros.inference.devices import choose_device
 from hmnet_ros.inference.pacing import Pacer
@@ -76,7 +76,7 @@ class FrameTeacher:
         """As :meth:`EventTeacher.look`."""
         pacer, sensor = Pacer(), (self._recording.width, self._recording.height)
         for frame in (item for item in self._recording if isinstance(item, Frame)):
-            if frame.t_ns in span_ns and pacer.is_due(frame.t_ns, rate, STEP_NS):
+            if frame.t_ns in span_ns and pacer.is_due(frame.t_ns, rate):
                 pixels = frame.pixels if frame.pixels.ndim == 3 else np.dstack([frame.pixels] * 3)
                 yield self._detect(frame.t_ns, pixels, sensor), cv2.resize(pixels, sensor)
         if not self._recording.counters.frames:

@@ -57,3 +57,24 @@ def test_random_bytes_decode_to_well_formed_events(encoding):
 def test_bad_payloads_are_named(encoding, cause):
     with pytest.raises(MessageError, match=cause):
         PayloadDecoder().decode(encoding, np.zeros(12, np.uint8), 0)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_words_give_the_same_evt3_events_wherever_they_are_cut(seed):
+    rng, decoder = np.random.default_rng(seed), PayloadDecoder()
+    words = rng.integers(1 << 16, size=2000)
+    parts = np.split(words, np.sort(rng.integers(len(words), size=rng.integers(1, 300))))
+    pieces = [decode("evt3", part, decoder=decoder) for part in parts]
+    assert rows(Events.join(pieces)) == rows(decode("evt3", words))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_libcaer_encodings_give_back_any_events(seed):
+    events = random_events(0, 9 * seed + 1, size=(2048, 2048), seed=seed)
+    words, records = [], []
+    for t_ns, x, y, p in rows(events):
+        t = t_ns // 1000
+        single, vector = [0x3000 | p << 11 | y], [0x4000 | p << 11 | y & ~7, 0x5000 | 1 << y % 8]
+        words += [t >> 12, 0x1000 | t & 0xFFF, 0x2000 | x, *(single if t % 2 else vector)]
+        records.append(t << 32 | x << 17 | y << 2 | p << 1 | 1)
+    assert rows(decode("libcaer_cmp", words)) == rows(decode("libcaer", records)) == rows(events)

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from support import at_ms, random_events, rows, split
@@ -90,3 +92,15 @@ def test_a_disorderly_stream_gives_the_same_windows_however_it_is_split(seed):
         parts, part_counters = cut(*split(at_ms(*times), pieces, seed))
         assert (outline(parts), part_counters) == (outline(whole), counters)
     assert all(w.events.t_ns.max(initial=w.start_ns) < w.end_ns for w in whole)
+    kept = [len(w.events) for w in whole]  # a jump also ends the window that was open
+    assert 0 <= len(times) - sum(kept) - counters.stray_events <= counters.resets * max(kept)
+    assert all(b.after_jump or b.start_ns == a.end_ns for a, b in pairwise(whole))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_without_a_jump_every_event_is_in_one_window_in_its_order(seed):
+    rng = np.random.default_rng(seed)
+    times = np.cumsum(rng.choice([0, 0.3, 7, 60, 480], 2000, p=[0.2, 0.7, 0.08, 0.01, 0.01]))
+    events = at_ms(*(times - rng.uniform(0, 2, 2000)))
+    windows, _ = cut(*split(events, 50, seed))
+    assert rows(Events.join([w.events for w in windows])) == rows(events)

@@ -1,57 +1,13 @@
-"""Overload, on a simulated clock: each step and each result costs a set time."""
+"""Overload, on a simulated clock."""
 
-from collections import deque
-
+import numpy as np
 import pytest
-from support import random_events
+from bench import Bench, driver
+from support import EPOCH, random_events
 
-from hmnet_ros.events import SECOND
+from hmnet_ros.events import MS, SECOND
 from hmnet_ros.events.messages import EVENT_PACKET, Message
-from hmnet_ros.inference import Perceiver
-from hmnet_ros.inference.live import LiveStream, Policy
-from hmnet_ros.recordings.recording import as_deliveries
-
-
-class Bench:
-    def __init__(self, step_ms=0.0, result_ms=0.0, **policy):
-        self.costs_s, self.idle_s = (step_ms / 1000, result_ms / 1000), 0.0
-        self.results, self.ages_s, self.errors, self.coming = [], [], [], deque()
-        self.live = self.arriving_s = None
-        self.live = LiveStream(self.perceiver, (64, 48), self, Policy(**policy), self.clock)
-
-    def perceiver(self, width, height, counters):
-        return Perceiver("det-nano", width, height, tuned=False, counters=counters)
-
-    def clock(self):
-        """Also hands over whatever has arrived by now, as the executor's thread would."""
-        if self.live is None or self.arriving_s is not None:
-            return self.arriving_s or 0.0
-        counters = self.live.counters
-        now_s = self.idle_s + counters.steps * self.costs_s[0] + counters.outputs * self.costs_s[1]
-        while self.coming and self.coming[0].arrival_ns / SECOND <= now_s + 1e-9:
-            self.arriving_s = self.coming[0].arrival_ns / SECOND
-            self.live.receive(self.coming.popleft().message)
-        self.arriving_s = None
-        return now_s
-
-    def play(self, start_ms, end_ms, size=(64, 48)):
-        self.coming += as_deliveries([random_events(start_ms, end_ms, 2, size)], *size)
-        while self.coming:
-            self.idle_s += max(0.0, self.coming[0].arrival_ns / SECOND - self.clock())
-            self.clock()
-            while self.live.work(0):
-                self.clock()
-        return self.live.counters
-
-    def on_item(self, item):
-        pass
-
-    def on_result(self, result):
-        self.results.append(result)
-        self.ages_s.append(self.clock() - result.t_ns / SECOND)
-
-    def on_bad_message(self, error):
-        self.errors.append(error)
+from hmnet_ros.inference.live import Policy
 
 
 def test_a_fast_model_answers_every_window():
@@ -72,7 +28,7 @@ def test_a_fast_model_answers_every_window():
 def test_remedies_set_in_one_by_one_and_results_stay_fresh(step_ms, result_ms, remedies):
     bench = Bench(step_ms, result_ms)
     assert list(bench.play(0, 2000).faults()) == remedies
-    assert len(bench.results) > 1.6 * 18
+    assert len(bench.results) >= 1.7 * 20
     assert max(bench.ages_s) < 0.1 + 2 * (step_ms + result_ms) / 1000
 
 
@@ -97,6 +53,30 @@ def test_a_bad_message_is_reported_and_a_new_size_restarts_the_model():
     bench.play(0, 200)
     bench.live.receive(Message(EVENT_PACKET, b"junk"))
     counters = bench.play(200, 400, size=(96, 64))
-    assert (len(bench.errors), bench.live.engine.sensor) == (1, (96, 64))
-    assert counters.faults() == {"resets": 1, "bad_messages": 1}
-    assert len(bench.results) == 2 * (39 - 21)
+    assert (len(bench.errors), bench.live.engine.sensor) == (2, (96, 64))
+    assert "96x64 pixels from 'camera' follows those of 64x48" in str(bench.errors[1])
+    assert counters.faults() == {"resets": 1, "bad_messages": 2}
+    assert len(bench.results) == 2 * (39 - 21) - 2  # the first packet only announces the size
+
+
+@pytest.mark.parametrize("size", [(64, 48), (96, 64)])
+def test_no_id_comes_again_after_a_reset_or_a_new_size(size):
+    bench = Bench()
+    bench.play(0, 200)
+    before, bench.results = {i for r in bench.results for i in r.track_ids}, []
+    if size == (64, 48):
+        bench.live.soon(bench.live.reset)
+    assert bench.play(200, 400, size).resets == 1
+    assert min(i for result in bench.results for i in result.track_ids) > max(before)
+
+
+@pytest.mark.parametrize(("rate", "phase_ms"), [(10, 0), (10, 37), (30, -12)])
+def test_a_phase_puts_stamps_on_a_grid_of_host_time(rate, phase_ms):
+    bench = Bench()
+    policy = Policy(phase_ns=phase_ms * MS)
+    bench.live.adjust(policy, lambda engine: setattr(engine, "output_rate", rate))
+    bench.deliver(driver(random_events(5003, 5803, 2), EPOCH + 1_234_567))
+    beats = (np.array(bench.stamps_ns) - EPOCH - phase_ms * MS) * rate / SECOND
+    assert np.abs(beats - beats.round()).max() / rate <= 0.0025
+    assert set(np.diff(beats.round())) == {1}
+    assert len(beats) >= 0.6 * rate

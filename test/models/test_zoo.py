@@ -3,6 +3,7 @@ import json
 import re
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -62,6 +63,22 @@ def test_a_cut_or_wrong_download_leaves_nothing(release, length, cause):
     with pytest.raises(ModelError, match=f"{NAME}.*{cause}.*det-nano"):
         load_model("gen1-b1")
     assert list(cache_folder().iterdir()) == []
+
+
+def test_two_downloads_of_one_model_at_once_leave_one_whole_file(release, checkpoint):
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(load_model, ["gen1-b1"] * 2)
+    assert first.spec == second.spec
+    assert len(release.paths) == 2
+    assert [path.read_bytes() for path in cache_folder().iterdir()] == [checkpoint]
+
+
+def test_a_cache_that_cannot_be_written_is_named_and_bundled_models_run(monkeypatch, tmp_path):
+    (tmp_path / "file").touch()  # permissions would not stop root
+    monkeypatch.setenv("HMNET_CACHE", str(tmp_path / "file/cache"))
+    with pytest.raises(ModelError, match=r"file/cache.*HMNET_CACHE"):
+        load_model("gen1-b1")
+    assert load_model("det-nano").spec.task == "detection"
 
 
 def test_a_published_checkpoint_runs_on_a_davis346(checkpoint, tmp_path):

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 
@@ -7,5 +9,7 @@ def ros():
     from hmnet_ros.nodes.runtime import isolate, ros_running
 
     isolate()
+    if worker := os.environ.get("PYTEST_XDIST_WORKER"):  # by chance, two might get the same
+        os.environ["ROS_DOMAIN_ID"] = str(215 + int(worker[2:]) % 18)
     with ros_running():
         yield

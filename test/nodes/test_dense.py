@@ -21,7 +21,7 @@ from hmnet_ros.recordings.bags import write_bag
 from hmnet_ros.recordings.recording import Delivery, Topic
 from hmnet_ros.simulation.scene import SURFACES
 
-pytestmark = pytest.mark.usefixtures("ros")
+pytestmark = [pytest.mark.usefixtures("ros"), pytest.mark.realtime]
 
 
 def values(results):

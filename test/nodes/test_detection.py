@@ -11,10 +11,6 @@ from support import events_of, frames_of, outside, run_all, same_results, split
 
 pytest.importorskip("rclpy")
 
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
-from event_camera_msgs.msg import EventPacket
-from lifecycle_msgs.msg import Transition
-from lifecycle_msgs.srv import ChangeState
 from nodes.harness import QUEUE, call, collect, running_node
 from rcl_interfaces.srv import DescribeParameters
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -31,7 +27,7 @@ from hmnet_ros.recordings import open_recording
 from hmnet_ros.recordings.bags import write_bag
 from hmnet_ros.recordings.recording import Delivery, Topic
 
-pytestmark = pytest.mark.usefixtures("ros")
+pytestmark = [pytest.mark.usefixtures("ros"), pytest.mark.realtime]
 CLASSES = ("car", "pedestrian")
 
 
@@ -162,46 +158,20 @@ def test_a_looping_bag_resets_the_node_which_draws_and_describes_itself(drive):
     assert rate.floating_point_range[0].to_value == 200
 
 
-def test_a_silent_node_names_the_topics_that_exist_and_survives_bad_messages():
-    with running_node(
-        "detection",
-    ) as listener:
-        reports = collect(listener, DiagnosticArray, "/diagnostics")
-        listener.node.create_publisher(EventPacket, "/elsewhere", 1)
-        listener.wait(lambda: reports and "/elsewhere" in reports[-1].status[0].message, 120)
-        status = reports[-1].status[0]
-        assert status.level == DiagnosticStatus.WARN
-        assert {pair.key: pair.value for pair in status.values}["model"] == "det-nano"
-
-        publisher = listener.node.create_publisher(EventPacket, "/events", 1)
-        listener.node.create_timer(
-            0.1, lambda: publisher.publish(EventPacket(width=9, height=9, encoding="evt2"))
-        )
-        listener.wait(lambda: "cannot be decoded" in reports[-1].status[0].message, 30)
-
-
-def test_a_managed_node_follows_its_lifecycle():
-    with running_node("detection", autostart=False) as listener:
-        for name in ("CONFIGURE", "ACTIVATE", "DEACTIVATE", "CLEANUP", "CONFIGURE", "ACTIVATE"):
-            transition = Transition(id=getattr(Transition, f"TRANSITION_{name}"))
-            assert call(listener, ChangeState, "change_state", transition=transition).success
-            subscribers = int(name == "ACTIVATE")
-            listener.wait(lambda n=subscribers: listener.node.count_subscribers("/events") == n, 30)
-
-
 @pytest.mark.parametrize(
     ("parameters", "cause"),
     [
         ({"overload": "panic"}, "overload must be one of drop, queue, not 'panic'"),
         ({"score_threshold": 7}, "score_threshold must be a number from 0 to 1"),
         ({"model": "absent.safetensors"}, "neither a file"),
+        ({"qos_overrides./events.subscription.reliability": "sure"}, "reliability`: `sure`"),
         ({"model": "seg-nano"}, "a model for segmentation, not for detection"),
     ],
 )
 def test_a_bad_start_is_one_line_and_a_failure(parameters, cause):
     command = [sys.executable, "-m", "hmnet_ros.nodes.detection", *node_arguments(parameters)]
     finished = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    (line,) = finished.stderr.splitlines()
+    (line,) = [line for line in finished.stderr.splitlines() if not line.startswith("[INFO]")]
     assert finished.returncode == 1
     assert cause in line
 

@@ -20,8 +20,9 @@ def stand_ins():
 
 def test_stand_ins_are_identical_on_the_wire(stand_ins):
     real = json.loads(outside("reference/type_hashes.json").read_bytes())
-    assert len(stand_ins) >= 12
-    assert stand_ins.items() <= real.items()
+    assert real.items() <= stand_ins.items()
+    unchecked = {name.partition("/")[0] for name in stand_ins.keys() - real.keys()}
+    assert unchecked == {"tier4_perception_msgs", "autoware_internal_debug_msgs"}
 
 
 @pytest.mark.parametrize("name", [EVENT_PACKET, EVENT_ARRAY])

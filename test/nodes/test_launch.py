@@ -1,21 +1,38 @@
-"""detection.launch.py under launch_testing, which exists only in a real ROS installation."""
+"""The launch files, under tools that exist only in a real ROS installation."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import pytest
 
 pytest.importorskip("launch_testing", reason="launch_testing comes only with a ROS installation")
 
-from hmnet_ros.nodes.trial import Listener
+from nodes.harness import collect
+from support import ROOT
+from vision_msgs.msg import Detection3DArray
+
+from hmnet_ros.nodes.trial import Listener, started
 from hmnet_ros.tasks import HMNET_TASKS, TASKS
 
-pytestmark = pytest.mark.usefixtures("ros")
+pytestmark = [pytest.mark.usefixtures("ros"), pytest.mark.realtime]
+
+
+@contextmanager
+def launched(file, *arguments):
+    """One of our launch files, or a path. It must exit cleanly on Ctrl-C."""
+    package = [] if isinstance(file, Path) else ["hmnet_ros"]
+    with subprocess.Popen(["ros2", "launch", *package, file, *arguments]) as launch:
+        try:
+            yield
+        finally:
+            launch.send_signal(signal.SIGINT)
+    assert launch.returncode == 0
 
 
 @pytest.mark.parametrize("feeder", ["own player", "separate player"])
@@ -32,13 +49,14 @@ def test_the_launch_file_turns_a_bag_into_detections(drive, feeder):
 @pytest.mark.parametrize(
     ("argument", "cause"),
     [
-        ("overload:=panic", "overload must be"),
-        ("model:=absent", "neither a file"),
-        ("bag:=absent", "does not exist"),
+        ("detection.launch.py overload:=panic", "overload must be"),
+        ("detection.launch.py model:=absent", "neither a file"),
+        ("detection.launch.py bag:=absent", "does not exist"),
+        ("autoware.launch.py model:=det-nano", "name both the model and the device"),
     ],
 )
 def test_ros2_launch_fails_with_the_cause(argument, cause):
-    command = ["ros2", "launch", "hmnet_ros", "detection.launch.py", argument]
+    command = ["ros2", "launch", "hmnet_ros", *argument.split()]
     finished = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert finished.returncode != 0
     assert cause in finished.stdout + finished.stderr
@@ -54,15 +72,11 @@ def test_perception_runs_every_task_under_a_namespace_and_arguments_beat_the_fil
     arguments = ["namespace:=front", f"bag:={drive}", f"params_file:={tmp_path}/mine.yaml", *models]
     with ExitStack() as stack:
         listeners = [stack.enter_context(closing(Listener(task, "/front"))) for task in HMNET_TASKS]
-        launch = stack.enter_context(
-            subprocess.Popen(["ros2", "launch", "hmnet_ros", "perception.launch.py", *arguments])
-        )
-        stack.callback(launch.send_signal, signal.SIGINT)
+        stack.enter_context(launched("perception.launch.py", *arguments))
         for listener in listeners:
             listener.wait(lambda each=listener: each.stats and each.stats.steps == 159, 180)
             trial = listener.finish()
             assert (len(trial.messages), trial.stats.frames) == (7, 20)
-    assert launch.returncode == 0
 
 
 @pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command")
@@ -74,11 +88,48 @@ def test_perception_runs_every_task_under_a_namespace_and_arguments_beat_the_fil
     ],
 )
 def test_tracking_starts_from_a_box_or_from_a_detections_id(words, drive):
-    command = ["ros2", "launch", "hmnet_ros", *words.split(), "namespace:=front", f"bag:={drive}"]
-    with ExitStack() as stack:
-        listener = stack.enter_context(closing(Listener("tracking", "/front")))
-        launch = stack.enter_context(subprocess.Popen(command))
-        stack.callback(launch.send_signal, signal.SIGINT)
+    arguments = *words.split(), "namespace:=front", f"bag:={drive}"
+    with closing(Listener("tracking", "/front")) as listener, launched(*arguments):
         listener.wait(lambda: listener.stats and listener.stats.steps == 20, 180)
         assert listener.finish().messages[-1].target == 1
-    assert launch.returncode == 0
+
+
+@pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command")
+def test_boxes3d_places_the_bundled_models_detections(drive):
+    words = (
+        "detection_model:=det-nano",
+        "depth_model:=depth-nano",
+        "namespace:=front",
+        f"bag:={drive}",
+    )
+    with closing(Listener("depth", "/front")) as listener, launched("boxes3d.launch.py", *words):
+        lifted = collect(listener, Detection3DArray, "/front/hmnet_boxes3d/detections")
+        listener.wait(lambda: len(lifted) >= 12, 180)
+    assert {message.header.frame_id for message in lifted} == {"camera"}
+    assert all(2 < found.bbox.center.position.z < 90 for found in lifted[-1].detections)
+    assert lifted[-1].detections
+
+
+@pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command")
+def test_a_vehicles_launch_file_includes_two_autoware_cameras(drive, tmp_path):
+    kind = pytest.importorskip("tier4_perception_msgs.msg").DetectedObjectsWithFeature
+    (example,) = re.findall(r"```xml\n(.*?)```", (ROOT / "docs/vehicle.md").read_text(), re.DOTALL)
+    example = example.replace("gen1-b1", "det-nano").replace("cuda:0", "cpu")
+    (tmp_path / "vehicle.launch.xml").write_text(example)
+    with (
+        closing(Listener("autoware", "/camera1")) as listener,
+        launched(tmp_path / "vehicle.launch.xml"),
+    ):
+        topic = "/perception/object_recognition/detection/rois"
+        front, rear = (collect(listener, kind, f"{topic}{n}") for n in (0, 1))
+        listener.wait(lambda: listener.stats and listener.node.count_publishers(f"{topic}0"), 180)
+        play = (
+            "play",
+            str(drive),
+            "--loop",
+            "--rate=0.3",
+            "--publish-events=/sensing/camera/camera1/events",
+        )
+        with started("hmnet_ros.cli", *play):
+            listener.wait(lambda: any(message.feature_objects for message in rear), 180)
+    assert front == []

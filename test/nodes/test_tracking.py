@@ -6,11 +6,8 @@ from support import EPOCH, card_items, moving_card, run_all
 
 pytest.importorskip("rclpy")
 
-from diagnostic_msgs.msg import DiagnosticArray
 from hmnet_ros.msg import Track
-from nodes.harness import call, collect, running_node
-from rcl_interfaces.srv import SetParameters
-from rclpy.parameter import Parameter
+from nodes.harness import Statuses, collect, running_node, set_parameter
 from rclpy.time import Time
 from std_msgs.msg import Header, String
 from vision_msgs.msg import BoundingBox2D, Detection2D, Detection2DArray
@@ -20,7 +17,7 @@ from hmnet_ros.nodes.box_output import corners
 from hmnet_ros.nodes.runtime import message_class
 from hmnet_ros.recordings.recording import DRIVER_TOPICS, as_deliveries
 
-pytestmark = pytest.mark.usefixtures("ros")
+pytestmark = [pytest.mark.usefixtures("ros"), pytest.mark.realtime]
 SHOTS = moving_card(50, shown=40, start_ns=EPOCH)
 SIZE = {"expected_width": 160, "expected_height": 120}
 
@@ -90,15 +87,14 @@ def test_a_target_is_started_replaced_refused_and_lost():
         return {(track.state, track.target) for track in tracks}
 
     def set_target(value):
-        request = {"parameters": [Parameter("target", value=value).to_parameter_msg()]}
-        return call(listener, SetParameters, "set_parameters", "tracking", **request).results[0]
+        return set_parameter(listener, "target", value, "tracking")
 
     with running_node("tracking", **SIZE) as listener:
         camera = Camera(listener)
-        diagnostics = collect(listener, DiagnosticArray, "/diagnostics")
+        statuses = Statuses(listener)
 
         def wait_for_diagnosis(text):
-            listener.wait(lambda: diagnostics and text in diagnostics[-1].status[0].message, 30)
+            statuses.expect(text, "hmnet_tracking: target")
 
         assert summary(camera.play(SHOTS[:4])) == {(Track.WAITING, 0)}
         wait_for_diagnosis("waiting for a target")

@@ -1,0 +1,37 @@
+# The defaults. Copy this file, keep what you change, and pass it as params_file.
+/**/hmnet_autoware:
+  ros__parameters:
+    # A name from the zoo, or a checkpoint's path. It must be given.
+    model: ""
+    # cpu, cuda or cuda:N. It must be given.
+    device: ""
+    # Use the faster operators. false runs plain torch in float32.
+    tuned: true
+    # For the tuned CPU path. 0 is one for each core, shared among nodes.
+    threads: 0
+    # The least score of a box or a target. 0 is the model's own.
+    score_threshold: 0.0
+    # The lidar's rate.
+    publish_rate: 10.0
+    # Mute a pixel that keeps firing faster than this. 0 is off.
+    hot_pixel_rate: 0
+    # Drop an event unless a neighbouring pixel fired this lately. 0 is off.
+    noise_support: 0.0
+    # When behind: drop stays current, and queue keeps everything.
+    overload: "drop"
+    # The floor of publish_rate under overload.
+    min_publish_rate: 20.0
+    # Past this, the oldest waiting messages are dropped.
+    max_queue_mb: 512
+    # Of the overlay, while it has a subscriber.
+    debug_rate: 20.0
+    # The sensor to prepare for. Another size costs about a second at its first packet.
+    expected_width: 346
+    # See expected_width.
+    expected_height: 260
+    # Configure and activate without a lifecycle manager.
+    autostart: true
+    # Stamps lie this long after whole periods of ROS time.
+    publish_phase: 0.0
+    # false leaves the boxes in the distorted image.
+    rectify: true

@@ -1,0 +1,7 @@
+"""Stands in for Autoware's camera detector."""
+
+from hmnet_ros.nodes.launching import describe_launch
+
+
+def generate_launch_description():
+    return describe_launch("autoware")

@@ -1,0 +1,33 @@
+"""A detection node whose worker can be made to fail."""
+
+import threading
+
+import torch
+from std_msgs.msg import String
+
+from hmnet_ros.nodes.detection import DetectionNode
+from hmnet_ros.nodes.running import run_node
+
+
+class Sabotaged(DetectionNode):
+    def __init__(self):
+        super().__init__()
+        self.fault, self.mended = "", threading.Event()
+        self.create_subscription(String, "sabotage", self.on_order, 10)
+
+    def on_order(self, order):
+        self.fault = order.data
+        self.mended.clear() if self.fault else self.mended.set()
+
+    def on_item(self, item):
+        if self.fault == "poison":
+            memories = self.live.engine._state.z
+            memories[0] = torch.full_like(memories[0], torch.nan)
+        elif self.fault == "hang":
+            self.mended.wait()
+        elif self.fault == "die":
+            raise SystemExit("the device is gone")
+
+
+if __name__ == "__main__":
+    raise SystemExit(run_node(Sabotaged))
