@@ -42,6 +42,6 @@ uint64 unclocked_frames  # placed by arrival, as their stamps fit no clock
 uint64 skipped_outputs  # overload: steps for which the head did not run
 uint64 widened_windows  # overload: 10 ms instead of 5 ms
 uint64 dropped_events  # overload
-uint64 dropped_messages  # past the queue's memory cap
+uint64 dropped_messages  # unread: far too late, or past the queue's memory cap
 uint64 withheld_outputs  # too much was dropped to trust them
 uint64 non_finite_outputs  # never published; each resets the memories

@@ -73,6 +73,12 @@ class CameraStream:
             items.append(Frame(self._frame_time(header, pixels, self.newest_ns), pixels))
         return [*items, events] if len(events) else items
 
+    def skip(self) -> None:
+        """Note an event message that is dropped unread, so that it does not count as lost."""
+        self.counters.dropped_messages += 1
+        self._seq = None
+        self._decoder.note_loss()
+
     def _read_events(self, raw: Message) -> Events:
         self.counters.messages += 1
         message = read_event_message(raw)

@@ -12,7 +12,7 @@ from hmnet_ros.errors import MessageError
 from hmnet_ros.events import SECOND, STEP_NS, Events, Frame
 from hmnet_ros.events.camera import CameraStream, rehearse_decoding
 from hmnet_ros.events.counters import Counters
-from hmnet_ros.events.messages import Message
+from hmnet_ros.events.messages import IMAGE_TYPES, Message
 from hmnet_ros.inference import Engine, Result
 from hmnet_ros.inference.inbox import Arrival, Inbox
 
@@ -22,10 +22,14 @@ _SKIP_OUTPUTS_S = 0.04
 _WIDEN_WINDOWS_S = 0.06
 _DROP_EVENTS_S = 0.09
 _STOP_DROPPING_S = 0.05
+_SKIP_DECODING_S = 0.4
+"""Of the message itself. In a flood, even decoding takes longer than the events last."""
 
 TRUSTED_DROP_SHARE = 0.6
 """Past this share of dropped events, results are withheld. docs/streams.md has the measurement."""
 _DROP_MEMORY_S = 1.0
+_HEALED_S = 0.25
+"""After so long without a drop, the memories have had over twice their warm-up."""
 
 
 class Sink(Protocol):
@@ -84,7 +88,7 @@ class LiveStream:
         self._jobs: deque[Callable[[], object]] = deque()
         self._worst_s, self._catching_up = 0.0, False
         self._history: deque[tuple[float, int, int]] = deque()  # time, events, dropped events
-        self._prepared_s = clock()
+        self._prepared_s = self._dropped_s = clock()
 
     @property
     def trustworthy(self) -> bool:
@@ -126,12 +130,12 @@ class LiveStream:
         if arrival is None:
             return False
         started_s = self._clock()
-        try:
-            items = self.camera.read(arrival.message)
-        except MessageError as error:
-            self._sink.on_bad_message(error)
+        stale = self._policy.drops and started_s - arrival.time_s > _SKIP_DECODING_S
+        if stale and arrival.message.type not in IMAGE_TYPES:
+            self.camera.skip()
+            self.engine.discard()
         else:
-            self._process(items, arrival.time_s)
+            self._read(arrival)
         self.busy_s += self._clock() - started_s
         self._current = None
         return True
@@ -139,6 +143,14 @@ class LiveStream:
     def _follow_on(self, last_id: int) -> None:
         self.engine.last_id = last_id
         self.counters.resets += self.counters.steps > 0
+
+    def _read(self, arrival: Arrival) -> None:
+        try:
+            items = self.camera.read(arrival.message)
+        except MessageError as error:
+            self._sink.on_bad_message(error)
+        else:
+            self._process(items, arrival.time_s)
 
     def _process(self, items: list[Events | Frame], arrival_s: float) -> None:
         if self.camera.sensor and self.camera.sensor != self.engine.sensor:
@@ -183,7 +195,8 @@ class LiveStream:
         self._worst_s = max(self._worst_s, behind_s) if behind_s else 0.0
         self.engine.output_rate = floor if self._worst_s > _SKIP_OUTPUTS_S else self._wanted_rate
         self.engine.widen_windows(self._worst_s > _WIDEN_WINDOWS_S)
-        self._catching_up = behind_s > (_STOP_DROPPING_S if self._catching_up else _DROP_EVENTS_S)
+        too_late_s = max(_DROP_EVENTS_S - self.step_cost_s, _WIDEN_WINDOWS_S)
+        self._catching_up = behind_s > (_STOP_DROPPING_S if self._catching_up else too_late_s)
         if self._catching_up:
             self.engine.discard()
         return not self._catching_up
@@ -191,7 +204,9 @@ class LiveStream:
     def _measure_drops(self, arrival_s: float) -> None:
         history, counters = self._history, self.counters
         # What piled up while a model was being prepared says nothing of the load.
-        if arrival_s < self._prepared_s:
+        if history and history[-1][2] < counters.dropped_events:
+            self._dropped_s = arrival_s
+        if arrival_s < self._prepared_s or arrival_s > self._dropped_s + _HEALED_S:
             history.clear()
         history.append((arrival_s, counters.events, counters.dropped_events))
         while len(history) > 2 and history[1][0] < arrival_s - _DROP_MEMORY_S:

@@ -110,7 +110,7 @@ class HmnetNode(ManagedNode, ABC):
         images = {name: name for name in IMAGE_TYPES}
         self._inputs.append(Input(self, "image_raw", images, 100, live.receive))
         self._meter = meter.Meter(live)
-        self._health = Health(self, live, self._meter, *self._inputs)
+        self._health = Health(self, live, self._meter, self._about["model"], *self._inputs)
         self._periodic = [
             steady_timer(self, meter.PERIOD_S, self._look_around),
             steady_timer(self, diagnostics.PERIOD_S, self._report),
@@ -137,7 +137,7 @@ class HmnetNode(ManagedNode, ABC):
             gc.unfreeze()
 
     def on_item(self, item: Events | Frame) -> None:
-        self._preview.overlay.observe(item)
+        self._preview.observe(item)
 
     def on_result(self, result: Result) -> None:
         camera = self.live.camera

@@ -17,10 +17,11 @@ _FIRST_EVENTS_S = 3.0
 _STALE_EVENTS_S = 1.0
 _STALE_FRAMES_S = 2.0
 _STALLED_S = 5.0
+_SLOW_STEP_S = 0.5
 _MOST_SKEW_S = 0.5
 _OVERLOAD = "the model cannot keep up: lower publish_rate, or use a faster model or device"
 _WARNINGS = {
-    "dropped_messages": "the queue is full: raise max_queue_mb, or play more slowly",
+    "dropped_messages": "they wait too long, or fill max_queue_mb: send less, or more slowly",
     "dropped_events": _OVERLOAD,
     "widened_windows": _OVERLOAD,
     "skipped_outputs": _OVERLOAD,
@@ -38,10 +39,10 @@ class Health:
     """No verdict is kept, so each ends with its cause."""
 
     def __init__(
-        self, node: Node, live: LiveStream, meter: Meter, events: Input, images: Input
+        self, node: Node, live: LiveStream, meter: Meter, model: str, events: Input, images: Input
     ) -> None:
         self._node, self._live, self._meter = node, live, meter
-        self._events, self._images = events, images
+        self._model, self._events, self._images = model, events, images
         self._started_s = time.monotonic()
         self._was_skewed = False
 
@@ -61,9 +62,12 @@ class Health:
             remedy = "nothing of it is published: if it goes on, try tuned:=false or other weights"
             return Verdict(ERROR, "non-finite model output", remedy)
         if not live.trustworthy and meter.rise("messages"):
-            rate = 0.8 * STEP_NS / SECOND / max(live.step_cost_s, STEP_NS / SECOND)
+            rate = 0.8 * STEP_NS / SECOND / max(live.step_cost_s, 1e-4)
             faster = TASKS[live.engine.spec.task].bundled_model
-            remedy = f"play at a rate of {rate:.2g}, or use a GPU or the model {faster}"
+            other = "make the camera less sensitive" if self._model == faster else f"use {faster}"
+            remedy = f"play at a rate of {rate:.2g}, use a GPU, or {other}"
+            if not meter.rise("steps") and live.step_cost_s < _SLOW_STEP_S:
+                remedy = "even decoding falls behind: make the camera less sensitive"
             cause = f"{live.drop_share:.0%} of the events are dropped"
             return Verdict(ERROR, "results withheld", f"{cause}; {remedy}")
         return None

@@ -6,7 +6,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
-from hmnet_ros.events import SECOND
+from hmnet_ros.events import SECOND, Events, Frame
 from hmnet_ros.inference import Engine, Result
 from hmnet_ros.nodes.image_output import image_message
 from hmnet_ros.nodes.runtime import steady_timer
@@ -18,11 +18,15 @@ class Preview:
     """The worker offers results, and the executor's thread draws them."""
 
     def __init__(self, node: Node) -> None:
-        self.overlay = Overlay()
+        self._overlay = Overlay()
         self._publisher = advertise(node, Image, "~/debug/image", 1)
         self._undrawn: tuple[Result, Engine, Header] | None = None
         self._timer = steady_timer(node, 1.0, self._draw)
         self.pause()
+
+    def observe(self, item: Events | Frame) -> None:
+        if self._watched:
+            self._overlay.observe(item)
 
     def offer(self, result: Result, engine: Engine, header: Header) -> None:
         self._undrawn = result, engine, header
@@ -31,16 +35,17 @@ class Preview:
         self._timer.timer_period_ns = round(SECOND / rate)
         if not self._publisher.get_subscription_count():
             self.pause()
-        elif self._timer.is_canceled():
+        elif not self._watched:
+            self._watched = True
             self._timer.reset()
 
     def pause(self) -> None:
         self._timer.cancel()
-        self._undrawn = None
+        self._undrawn, self._watched = None, False
 
     def _draw(self) -> None:
         undrawn, self._undrawn = self._undrawn, None
         if undrawn is not None:
             result, engine, header = undrawn
-            picture = self.overlay.draw(result, engine.spec, engine.sensor)
+            picture = self._overlay.draw(result, engine.spec, engine.sensor)
             self._publisher.publish(image_message(picture, "rgb8", header))

@@ -1,6 +1,6 @@
-"""Finds the load that a node can carry, and watches it under twice and ten times that.
+"""Finds the load that a node can carry, and watches it under 2, 10 and 30 times that.
 
-python test/field/overload.py TASK MODEL events|speed [WIDTH HEIGHT]
+python test/field/overload.py detection|segmentation|depth MODEL events|speed [WIDTH HEIGHT]
 
 The load is more events in real time, or the same events played faster.
 """
@@ -76,7 +76,7 @@ def main(task, model, kind, *sensor):
     with started(f"hmnet_ros.nodes.{task}", *node_arguments(parameters)) as node:
         listener = TimingListener(task)
         statuses, camera = Statuses(listener), Camera(listener, sensor)
-        listener.wait(lambda: listener.stats, 120)
+        listener.wait(lambda: listener.stats or node.poll() is not None, 120)
 
         def play(load, seconds):
             """Returns each result's time since the start, event time and age."""
@@ -102,18 +102,19 @@ def main(task, model, kind, *sensor):
         stats = listener.stats
         step_ms = PACKET_MS * stats.load / (low if kind == "speed" else 1)
         print(f"carries {low:.2f} ({kind}), at {step_ms:.1f} ms a step")
-        for factor in (2, 10):
+        for factor in (2, 10, 30):
             play(low / 2, 1)
-            before_mb = resident_mb(node.pid)
-            times_s, events_ms, ages_ms = play(factor * low, 8)
+            before_mb, steps = resident_mb(node.pid), listener.stats.steps
+            times_s, events_ms, ages_ms = play(factor * low, 6)
             print(f"{factor}x: memory {before_mb:.0f} to {resident_mb(node.pid):.0f} MB;", end=" ")
             print(statuses.latest[f"hmnet_{task}: stream"].message)
             if (late := times_s > 2).sum() > 1:
                 rate = 1000 * (late.sum() - 1) / np.ptp(events_ms[late])
                 print(
-                    f"    {rate:.1f} results a second of event time, at most {ages_ms.max():.0f} ms old"
+                    f"    {rate:.1f} Hz of event time, at most {ages_ms.max():.0f} ms old,", end=" "
                 )
-            times_s, _, ages_ms = play(low / 2, 3)
+                print(f"a step every {6000 / (listener.stats.steps - steps):.1f} ms")
+            times_s, _, ages_ms = play(low / 2, 1.5)
             fresh = ages_ms < 20 + 3 * step_ms
             print(f"    fresh again after {times_s[fresh].min(initial=np.inf):.2f} s")
         print("resets", listener.stats.resets, "lost", listener.stats.lost_packets)

@@ -87,13 +87,11 @@ def main(minutes, rate, stack):
             work = (s.outputs, s.latency_median_ms, s.latency_p99_ms) if s else (len(solids), 0, 0)
             samples[name].append((resident_mb(process.pid), *work))
 
-    print("node: early and late MB, median and p99 latency in ms; results")
+    print("node: early and late MB, median and p99 latency in ms; results; range of memory")
     for name, rows in samples.items():
         memory, outputs, median, p99 = np.array(rows)[10:].T
         pairs = (f"{np.median(x[:20]):.1f} {np.median(x[-20:]):.1f}" for x in (memory, median, p99))
-        print(
-            f"{name}: {', '.join(pairs)}; {outputs[-1]:.0f}; memory within {np.ptp(memory) / memory[0]:.1%}"
-        )
+        print(f"{name}: {', '.join(pairs)}; {outputs[-1]:.0f}; {np.ptp(memory) / memory[0]:.1%}")
     print(stats["detection"])
     for name, rows in samples.items():
         memory, outputs, *_ = np.array(rows)[10:].T

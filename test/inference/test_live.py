@@ -43,6 +43,16 @@ def test_hopeless_overload_withholds_results_never_resets_and_recovers():
     assert len(bench.results) > 50
 
 
+def test_messages_that_waited_far_too_long_are_dropped_unread_without_a_reset():
+    bench = Bench()
+    bench.play(0, 200)
+    bench.idle_s = 3.0
+    counters = bench.deliver(driver(random_events(200, 3200, 2), 0, first_seq=20))
+    assert counters.dropped_messages == pytest.approx(240, abs=2)
+    assert (counters.resets, counters.lost_packets) == (0, 0)
+    assert bench.results[-1].t_ns == 3195 * MS
+
+
 def test_queueing_keeps_everything_up_to_its_cap():
     assert Bench(step_ms=60, drops=False).play(0, 500).faults() == {}
     assert Bench(step_ms=60, drops=False, cap_bytes=4000).play(0, 500).dropped_messages > 0
