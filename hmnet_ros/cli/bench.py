@@ -58,7 +58,7 @@ def run(arguments: Namespace) -> None:
         print(f"decoding   {rate:.0f} million events/s on one core", flush=True)
         size = recording.width, recording.height
         extra = {"target": central_box(*size)} if task == "tracking" else {}
-        print(through_ros(arguments, {task: options}, 1.0, **extra)[0].summary())
+        print(through_ros(arguments, recording, {task: options}, 1.0, **extra)[0].summary())
         return
     if arguments.plot:
         refuse_existing(arguments.plot)

@@ -55,9 +55,8 @@ def run(arguments: Namespace) -> None:
             export_drive(next(_DRIVE.drives()), arguments.recording)
         recording = shared.read_recording(arguments)
         # One node after another, so that each one's latency is its own.
-        trials = through_ros(
-            arguments, {task: ModelOptions(model) for task, model in models.items()}, demo.rate
-        )
+        options = {task: ModelOptions(model) for task, model in models.items()}
+        trials = through_ros(arguments, recording, options, demo.rate)
         specs = [load_hmnet(model).spec for model in models.values()]
         video_path.parent.mkdir(parents=True, exist_ok=True)
         _film(

@@ -7,21 +7,24 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from hmnet_ros.cli.arguments import read_recording
 from hmnet_ros.options import ModelOptions
+from hmnet_ros.recordings import Recording
 
 if TYPE_CHECKING:
     from hmnet_ros.nodes.trial import Trial
 
 
 def through_ros(
-    arguments: Namespace, tasks: Mapping[str, ModelOptions], rate: float, **parameters: str
+    arguments: Namespace,
+    recording: Recording,
+    tasks: Mapping[str, ModelOptions],
+    rate: float,
+    **parameters: str,
 ) -> list[Trial]:
     """Play a command's recording into each task's node in turn, out of reach of other nodes."""
     from hmnet_ros.nodes.runtime import isolate, ros_running
     from hmnet_ros.nodes.trial import run_trial
 
-    recording = read_recording(arguments)
     topics = {"events": arguments.events_topic, "image": arguments.image_topic}
     play = [str(recording.path.absolute()), f"--rate={rate}"]
     play += [f"--{kind}-topic={name}" for kind, name in topics.items() if name is not None]

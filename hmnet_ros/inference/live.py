@@ -203,9 +203,9 @@ class LiveStream:
 
     def _measure_drops(self, arrival_s: float) -> None:
         history, counters = self._history, self.counters
-        # What piled up while a model was being prepared says nothing of the load.
         if history and history[-1][2] < counters.dropped_events:
             self._dropped_s = arrival_s
+        # What piled up while a model was being prepared says nothing of the load.
         if arrival_s < self._prepared_s or arrival_s > self._dropped_s + _HEALED_S:
             history.clear()
         history.append((arrival_s, counters.events, counters.dropped_events))

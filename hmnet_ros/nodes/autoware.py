@@ -20,6 +20,7 @@ from hmnet_ros.inference.live import Policy
 from hmnet_ros.nodes.calibration import REMEDY, Calibration
 from hmnet_ros.nodes.detection import DetectionNode
 from hmnet_ros.nodes.diagnostics import OK, WARN, Verdict
+from hmnet_ros.nodes.interfaces import ROIS, TIMINGS
 from hmnet_ros.nodes.running import run_node
 from hmnet_ros.nodes.runtime import message_class
 from hmnet_ros.nodes.topics import advertise
@@ -36,25 +37,21 @@ _LABELS = {
     "animal": 8,
 }
 """Those of ``ObjectClassification``. Any other class is 0, unknown."""
-_TIMINGS = ("processing_time_ms", "cyclic_time_ms", "pipeline_latency_ms")
 
 
 class AutowareNode(DetectionNode):
     def __init__(self) -> None:
-        self._array, self._entry = (
-            message_class(f"tier4_perception_msgs/msg/DetectedObject{name}WithFeature")
-            for name in ("s", "")
-        )
+        self._array = message_class(ROIS.type)
+        self._entry = message_class("tier4_perception_msgs/msg/DetectedObjectWithFeature")
         if self._array is None:
             raise HmnetError("tier4_perception_msgs is missing: source your Autoware workspace")
         super().__init__("autoware")
         # Older releases take an object from autoware_auto_perception_msgs.
         package = type(self._entry().object).__module__.partition(".")[0]
         self._classification = message_class(f"{package}/msg/ObjectClassification")
-        self._rois = advertise(self, self._array, "~/rois", 10)
-        self._timing = message_class("autoware_internal_debug_msgs/msg/Float64Stamped")
-        names = _TIMINGS if self._timing else ()
-        self._timings = [advertise(self, self._timing, f"~/debug/{name}", 1) for name in names]
+        self._rois = advertise(self, ROIS)
+        self._timing = message_class(TIMINGS[0].type)
+        self._timings = [advertise(self, topic) for topic in TIMINGS if self._timing]
         self._calibration = Calibration(self)
         self._unrectified: CalibrationError | None = None
         self._published_s: float | None = None

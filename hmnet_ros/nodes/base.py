@@ -21,12 +21,12 @@ from hmnet_ros.events.messages import EVENT_LAYOUTS, IMAGE_TYPES
 from hmnet_ros.inference import Engine, Result
 from hmnet_ros.inference.live import LiveStream, Policy
 from hmnet_ros.machine import CoreShare
-from hmnet_ros.msg import Stats
 from hmnet_ros.nodes import diagnostics, meter
 from hmnet_ros.nodes.declaring import declare_parameters, follow_parameters
 from hmnet_ros.nodes.diagnostics import ERROR, Diagnostics, Verdict
 from hmnet_ros.nodes.health import Health
 from hmnet_ros.nodes.inputs import Input
+from hmnet_ros.nodes.interfaces import EVENTS, FRAMES, STATS, Topic
 from hmnet_ros.nodes.managed import ManagedNode
 from hmnet_ros.nodes.parameters import NODES
 from hmnet_ros.nodes.preview import Preview
@@ -40,20 +40,20 @@ class HmnetNode(ManagedNode, ABC):
 
     Args:
         task: What its model must serve.
-        label_topic: Where to name the classes, if anywhere.
+        classes: Where to name them, if anywhere.
         name: Its key in ``NODES``, where that is not the task.
     """
 
     live: LiveStream
 
-    def __init__(self, task: str, label_topic: str = "", name: str = "") -> None:
+    def __init__(self, task: str, classes: Topic | None = None, name: str = "") -> None:
         super().__init__(f"hmnet_{name or task}")
         self._task = task
         self.settings: Any = declare_parameters(self, NODES[name or task])
         follow_parameters(self, NODES[name or task], self.change)
         self.configured = False
-        self._label_info = label_topic and advertise(self, LabelInfo, label_topic, 1, latched=True)
-        self._stats = advertise(self, Stats, "~/stats", 10)
+        self._label_info = classes and advertise(self, classes)
+        self._stats = advertise(self, STATS)
         self._diagnostics, self._preview = Diagnostics(self), Preview(self)
         self.create_service(Trigger, "~/reset", self._on_reset)
         self._share, self._most_threads = CoreShare(), torch.get_num_threads()
@@ -106,9 +106,9 @@ class HmnetNode(ManagedNode, ABC):
     def activate(self) -> None:
         live = self.live
         self._worker = Worker(live, self._on_death)
-        self._inputs.append(Input(self, "events", EVENT_LAYOUTS, 1000, live.receive))
+        self._inputs.append(Input(self, EVENTS, EVENT_LAYOUTS, live.receive))
         images = {name: name for name in IMAGE_TYPES}
-        self._inputs.append(Input(self, "image_raw", images, 100, live.receive))
+        self._inputs.append(Input(self, FRAMES, images, live.receive))
         self._meter = meter.Meter(live)
         self._health = Health(self, live, self._meter, self._about["model"], *self._inputs)
         self._periodic = [

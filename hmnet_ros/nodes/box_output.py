@@ -8,9 +8,8 @@ from rclpy.node import Node
 from std_msgs.msg import Header
 from vision_msgs.msg import BoundingBox2D, Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
+from hmnet_ros.nodes.interfaces import DETECTIONS
 from hmnet_ros.nodes.topics import advertise
-
-_QUEUE_DEPTH = 200
 
 
 def corners(box: BoundingBox2D) -> list[float]:
@@ -23,7 +22,7 @@ class BoxOutput:
     """``~/detections``. Messages are reused: building them costs several times as much."""
 
     def __init__(self, node: Node) -> None:
-        self._publisher = advertise(node, Detection2DArray, "~/detections", _QUEUE_DEPTH)
+        self._publisher = advertise(node, DETECTIONS)
         self._message = Detection2DArray()
         self._spare: list[Detection2D] = []
 

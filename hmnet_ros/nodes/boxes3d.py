@@ -7,26 +7,20 @@ from functools import partial
 from typing import Any
 
 from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo, Image
-from vision_msgs.msg import Detection2DArray, Detection3DArray
-from visualization_msgs.msg import MarkerArray
 
 from hmnet_ros.errors import CalibrationError, HmnetError, MessageError
 from hmnet_ros.nodes import diagnostics
 from hmnet_ros.nodes.calibration import REMEDY
 from hmnet_ros.nodes.declaring import declare_parameters
 from hmnet_ros.nodes.diagnostics import OK, WARN, Diagnostics, Verdict
+from hmnet_ros.nodes.interfaces import DEPTH_IN, DEPTH_INFO_IN, DETECTIONS_IN, MARKERS, SOLIDS
 from hmnet_ros.nodes.parameters import Boxes3dParameters
 from hmnet_ros.nodes.running import Program, run_node
 from hmnet_ros.nodes.runtime import steady_timer
 from hmnet_ros.nodes.solid_output import lift, markers
 from hmnet_ros.nodes.topics import advertise, subscribe
 
-_INPUTS = (
-    (Detection2DArray, "detections", 50),
-    (Image, "depth/image", 5),
-    (CameraInfo, "depth/camera_info", 5),
-)
+_INPUTS = DETECTIONS_IN, DEPTH_IN, DEPTH_INFO_IN
 """In the order of the joiner's inlets."""
 _SILENCE_S = 2.0
 _START_S = 5.0
@@ -42,12 +36,12 @@ class Boxes3dNode(Program, Node):
         super().__init__("hmnet_boxes3d", automatically_declare_parameters_from_overrides=True)
         self._slop_s = declare_parameters(self, Boxes3dParameters).slop / 1000
         self._joiner = Joiner(self._slop_s, self._on_match)
-        self._solids = advertise(self, Detection3DArray, "~/detections", 20)
-        self._markers = advertise(self, MarkerArray, "~/markers", 1)
+        self._solids = advertise(self, SOLIDS)
+        self._markers = advertise(self, MARKERS)
         self._diagnostics = Diagnostics(self)
         self._topics = [
-            subscribe(self, kind, topic, partial(self._on_message, inlet), depth).topic_name
-            for inlet, (kind, topic, depth) in enumerate(_INPUTS)
+            subscribe(self, topic, partial(self._on_message, inlet)).topic_name
+            for inlet, topic in enumerate(_INPUTS)
         ]
         self._matched_s = time.monotonic() + _START_S
         self._heard_s = [self._matched_s] * len(_INPUTS)

@@ -7,6 +7,7 @@ from typing import Any
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo
 
+from hmnet_ros.nodes.interfaces import CALIBRATION
 from hmnet_ros.nodes.topics import subscribe
 
 REMEDY = "calibrate the event camera, or set camera_info_topic"
@@ -17,7 +18,7 @@ class Calibration:
 
     def __init__(self, node: Node) -> None:
         self.info: Any = None
-        self.topic: str = subscribe(node, CameraInfo, "camera_info", self._keep, 5).topic_name
+        self.topic: str = subscribe(node, CALIBRATION, self._keep).topic_name
 
     def _keep(self, info: CameraInfo) -> None:
         self.info = info

@@ -12,14 +12,17 @@ from hmnet_ros.geometry.lens import check_calibration
 from hmnet_ros.nodes.base import HmnetNode
 from hmnet_ros.nodes.calibration import Calibration
 from hmnet_ros.nodes.image_output import CameraOutput
+from hmnet_ros.nodes.interfaces import Topic
 
 
 class DenseNode(HmnetNode):
     """Passes the event camera's calibration on beside each map."""
 
-    def __init__(self, task: str, name: str, encoding: str, label_topic: str = "") -> None:
-        super().__init__(task, label_topic)
-        self._output, self._calibration = CameraOutput(self, name, encoding), Calibration(self)
+    def __init__(
+        self, task: str, topics: tuple[Topic, Topic], encoding: str, classes: Topic | None = None
+    ) -> None:
+        super().__init__(task, classes)
+        self._output, self._calibration = CameraOutput(self, topics, encoding), Calibration(self)
 
     def publish_map(self, pixels: NDArray[Any], header: Header) -> None:
         info = self._calibration.info

@@ -6,12 +6,13 @@ from std_msgs.msg import Header
 
 from hmnet_ros.inference import Depth
 from hmnet_ros.nodes.dense import DenseNode
+from hmnet_ros.nodes.interfaces import DEPTH
 from hmnet_ros.nodes.running import run_node
 
 
 class DepthNode(DenseNode):
     def __init__(self) -> None:
-        super().__init__("depth", "~/depth", "32FC1")
+        super().__init__("depth", DEPTH, "32FC1")
 
     def publish_result(self, result: Depth, header: Header) -> None:
         self.publish_map(result.depth_m, header)

@@ -7,12 +7,13 @@ from std_msgs.msg import Header
 from hmnet_ros.inference import Detections
 from hmnet_ros.nodes.base import HmnetNode
 from hmnet_ros.nodes.box_output import BoxOutput
+from hmnet_ros.nodes.interfaces import CLASSES
 from hmnet_ros.nodes.running import run_node
 
 
 class DetectionNode(HmnetNode):
     def __init__(self, name: str = "") -> None:
-        super().__init__("detection", "~/label_info", name)
+        super().__init__("detection", CLASSES, name)
         self._boxes = BoxOutput(self)
 
     def publish_result(self, result: Detections, header: Header) -> None:

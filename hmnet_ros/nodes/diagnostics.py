@@ -11,6 +11,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 from std_msgs.msg import Header
 
+from hmnet_ros.nodes.interfaces import DIAGNOSTICS
 from hmnet_ros.nodes.topics import advertise
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
@@ -32,7 +33,7 @@ class Verdict(NamedTuple):
 class Diagnostics:
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._publisher = advertise(node, DiagnosticArray, "/diagnostics", 10)
+        self._publisher = advertise(node, DIAGNOSTICS)
         self._logged_s: dict[str, float] = {}
 
     def publish(

@@ -90,6 +90,9 @@ class Health:
             return Verdict(OK, "waiting for events")
         if self._meter.rise("messages") and not self._meter.rise("events"):
             return Verdict(WARN, "waiting for events", "the packets are empty: check the driver")
+        windowed = self._live.engine.spec.task != "tracking"
+        if windowed and self._meter.rise("messages") > 20 and not self._meter.rise("steps"):
+            return Verdict(WARN, "event time stands still", "no window closes: check the driver")
         silent_s = self._images.silent_s or 0
         if silent_s > _STALE_FRAMES_S and self._live.engine.spec.uses_frames:
             cause = f"the last came {silent_s:.0f} s ago: check {self._images.topic}"

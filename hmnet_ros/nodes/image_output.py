@@ -12,10 +12,10 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
+from hmnet_ros.nodes.interfaces import Topic
 from hmnet_ros.nodes.topics import advertise
 
 _BRIDGE = CvBridge()
-_QUEUE_DEPTH = 20
 
 
 def image_message(pixels: NDArray[Any], encoding: str, header: Header) -> Image:
@@ -27,12 +27,11 @@ def image_message(pixels: NDArray[Any], encoding: str, header: Header) -> Image:
 
 
 class CameraOutput:
-    """``image`` and ``camera_info`` under one name, as image_transport expects."""
+    """An image and its ``camera_info``."""
 
-    def __init__(self, node: Node, name: str, encoding: str) -> None:
+    def __init__(self, node: Node, topics: tuple[Topic, Topic], encoding: str) -> None:
         self._encoding = encoding
-        self._images = advertise(node, Image, f"{name}/image", _QUEUE_DEPTH)
-        self._infos = advertise(node, CameraInfo, f"{name}/camera_info", _QUEUE_DEPTH)
+        self._images, self._infos = (advertise(node, topic) for topic in topics)
 
     def publish(self, pixels: NDArray[Any], header: Header, calibration: CameraInfo | None) -> None:
         """Without a calibration, the info holds the size and zeros, which means uncalibrated."""

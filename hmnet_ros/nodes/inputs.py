@@ -10,6 +10,7 @@ from rclpy.node import Node
 from rclpy.qos import QoSCompatibility, qos_check_compatible
 
 from hmnet_ros.events.messages import EVENT_LAYOUTS, Message
+from hmnet_ros.nodes.interfaces import Topic
 from hmnet_ros.nodes.runtime import message_class
 from hmnet_ros.nodes.topics import subscribe
 
@@ -17,28 +18,25 @@ _FLOWING_S = 0.5
 
 
 class Input:
-    """One topic. It starts with the first of ``layouts``, so that the usual case loses nothing.
+    """One topic. It starts with its declared type, so that the usual case loses nothing.
 
     Args:
         node: The owner.
-        topic: Before remapping.
+        topic: Its declaration.
         layouts: Each acceptable type, and the type whose layout it has.
-        depth: Of the middleware's queue.
         receive: Called on the executor's thread.
     """
 
     def __init__(
         self,
         node: Node,
-        topic: str,
+        topic: Topic,
         layouts: Mapping[str, str],
-        depth: int,
         receive: Callable[[Message], None],
     ) -> None:
-        self._node, self._name, self._layouts, self._receive = node, topic, layouts, receive
-        self._depth = depth
+        self._node, self._topic, self._layouts, self._receive = node, topic, layouts, receive
         self._arrival_s: float | None = None
-        self._subscribe(next(iter(layouts)))
+        self._subscribe(topic.type)
 
     @property
     def topic(self) -> str:
@@ -58,7 +56,7 @@ class Input:
         if (self.silent_s or _FLOWING_S) < _FLOWING_S:
             return
         offered = {info.topic_type for info in self._publishers()}
-        if self._type not in offered:
+        if self._topic.type not in offered:
             for type_name in offered & self._layouts.keys():
                 if message_class(type_name):
                     self.close()
@@ -68,7 +66,7 @@ class Input:
     def why_silent(self) -> str:
         publishers = self._publishers()
         offered = {info.topic_type for info in publishers}
-        if self._type in offered:
+        if self._topic.type in offered:
             ours = self._subscription.qos_profile
             fits = (qos_check_compatible(info.qos_profile, ours)[0] for info in publishers)
             if all(fit == QoSCompatibility.ERROR for fit in fits):
@@ -101,7 +99,5 @@ class Input:
             self._arrival_s = time.monotonic()
             self._receive(Message(layout, data))
 
-        self._type = type_name
-        self._subscription = subscribe(
-            self._node, message_class(type_name), self._name, hand_over, self._depth, raw=True
-        )
+        self._topic = self._topic._replace(type=type_name)
+        self._subscription = subscribe(self._node, self._topic, hand_over, raw=True)

@@ -13,6 +13,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 from hmnet_ros.errors import HmnetError, SettingError
 from hmnet_ros.nodes.arguments import COMMON_ARGUMENTS, LAUNCH_FILES, LaunchFile
+from hmnet_ros.nodes.interfaces import DEPTH_IN, DEPTH_INFO_IN
 from hmnet_ros.nodes.parameters import NODES
 from hmnet_ros.nodes.runtime import config_file, large_message_environment
 from hmnet_ros.tasks import parse_tasks
@@ -88,7 +89,7 @@ def _node(node: str, launch: dict[str, Any], values: dict[str, Any]) -> Any:
 
 def _topics(node: str, launch: dict[str, Any]) -> dict[str, str]:
     if node == "boxes3d":
-        depth = {name: f"hmnet_depth/{name}" for name in ("depth/image", "depth/camera_info")}
+        depth = {t.name: f"hmnet_depth/{t.name}" for t in (DEPTH_IN, DEPTH_INFO_IN)}
         return depth | {"detections": "hmnet_detection/detections"}
     topics = {
         "events": launch["events_topic"],

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from rclpy.node import Node
-from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from hmnet_ros.events import SECOND, Events, Frame
 from hmnet_ros.inference import Engine, Result
 from hmnet_ros.nodes.image_output import image_message
+from hmnet_ros.nodes.interfaces import PREVIEW
 from hmnet_ros.nodes.runtime import steady_timer
 from hmnet_ros.nodes.topics import advertise
 from hmnet_ros.render.overlay import Overlay
@@ -19,10 +19,11 @@ class Preview:
 
     def __init__(self, node: Node) -> None:
         self._overlay = Overlay()
-        self._publisher = advertise(node, Image, "~/debug/image", 1)
+        self._publisher = advertise(node, PREVIEW)
         self._undrawn: tuple[Result, Engine, Header] | None = None
+        self._watched = False
         self._timer = steady_timer(node, 1.0, self._draw)
-        self.pause()
+        self._timer.cancel()
 
     def observe(self, item: Events | Frame) -> None:
         if self._watched:

@@ -6,12 +6,13 @@ from std_msgs.msg import Header
 
 from hmnet_ros.inference import Segmentation
 from hmnet_ros.nodes.dense import DenseNode
+from hmnet_ros.nodes.interfaces import LABEL_CLASSES, LABELS
 from hmnet_ros.nodes.running import run_node
 
 
 class SegmentationNode(DenseNode):
     def __init__(self) -> None:
-        super().__init__("segmentation", "~/labels", "mono8", "~/labels/label_info")
+        super().__init__("segmentation", LABELS, "mono8", LABEL_CLASSES)
 
     def publish_result(self, result: Segmentation, header: Header) -> None:
         self.publish_map(result.labels, header)

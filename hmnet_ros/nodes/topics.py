@@ -11,6 +11,8 @@ from rclpy.qos import DurabilityPolicy, QoSPolicyKind, QoSProfile, ReliabilityPo
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
 from hmnet_ros.errors import SettingError
+from hmnet_ros.nodes.interfaces import Topic
+from hmnet_ros.nodes.runtime import message_class
 
 _OVERRIDABLE = QoSOverridingOptions(
     (
@@ -22,27 +24,24 @@ _OVERRIDABLE = QoSOverridingOptions(
 )
 
 
-def advertise(node: Node, kind: Any, topic: str, depth: int, latched: bool = False) -> Any:
+def advertise(node: Node, topic: Topic) -> Any:
     """Reliable, so that every kind of subscriber hears it."""
-    durability = DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE
-    qos = QoSProfile(depth=depth, durability=durability)
-    with _bad_overrides_named(topic):
-        return node.create_publisher(kind, topic, qos, qos_overriding_options=_OVERRIDABLE)
+    durability = DurabilityPolicy.TRANSIENT_LOCAL if topic.latched else DurabilityPolicy.VOLATILE
+    qos = QoSProfile(depth=topic.depth, durability=durability)
+    with _bad_overrides_named(topic.name):
+        return node.create_publisher(
+            message_class(topic.type), topic.name, qos, qos_overriding_options=_OVERRIDABLE
+        )
 
 
-def subscribe(
-    node: Node,
-    kind: Any,
-    topic: str,
-    callback: Callable[[Any], None],
-    depth: int,
-    raw: bool = False,
-) -> Any:
-    """Best effort, so that it hears every kind of publisher."""
-    qos = QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
-    with _bad_overrides_named(topic):
+def subscribe(node: Node, topic: Topic, callback: Callable[[Any], None], raw: bool = False) -> Any:
+    """Best effort unless it takes orders, so that it hears every kind of publisher."""
+    kind = message_class(topic.type)
+    reliability = ReliabilityPolicy.RELIABLE if topic.order else ReliabilityPolicy.BEST_EFFORT
+    qos = QoSProfile(depth=topic.depth, reliability=reliability)
+    with _bad_overrides_named(topic.name):
         return node.create_subscription(
-            kind, topic, callback, qos, qos_overriding_options=_OVERRIDABLE, raw=raw
+            kind, topic.name, callback, qos, qos_overriding_options=_OVERRIDABLE, raw=raw
         )
 
 

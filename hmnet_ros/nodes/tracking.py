@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, cast
 
 from rclpy.time import Time
-from std_msgs.msg import Header, String
+from std_msgs.msg import Header
 from vision_msgs.msg import BoundingBox2D, Detection2DArray
 
 from hmnet_ros import msg
@@ -15,10 +15,9 @@ from hmnet_ros.inference import Follower, Track
 from hmnet_ros.nodes.base import HmnetNode
 from hmnet_ros.nodes.box_output import BoxOutput, corners
 from hmnet_ros.nodes.diagnostics import OK, WARN, Verdict
+from hmnet_ros.nodes.interfaces import DETECTIONS_IN, TARGET, TARGET_ID, TRACK
 from hmnet_ros.nodes.running import run_node
 from hmnet_ros.nodes.topics import advertise, subscribe
-
-_QUEUE_DEPTH = 100
 
 
 class TrackingNode(HmnetNode):
@@ -27,23 +26,21 @@ class TrackingNode(HmnetNode):
     def __init__(self) -> None:
         super().__init__("tracking")
         self._boxes = BoxOutput(self)
-        self._tracks = advertise(self, msg.Track, "~/track", _QUEUE_DEPTH)
+        self._tracks = advertise(self, TRACK)
         self._choices: list[tuple[list[float], int | None]] = []
         self._wanted_id = ""
         self._detections: Any = None
         self.change({"target_id": self.settings.target_id, "target": self.settings.target})
-        self.create_subscription(BoundingBox2D, "~/target", self._on_box, 1)
-        self.create_subscription(String, "~/target_id", lambda m: self._choose_id(m.data), 1)
+        subscribe(self, TARGET, self._on_box)
+        subscribe(self, TARGET_ID, lambda m: self._choose_id(m.data))
 
     @property
     def _follower(self) -> Follower:
         return cast(Follower, self.live.engine)
 
     def change(self, changes: dict[str, Any]) -> None:
-        target, sensor = (
-            changes.get("target", ""),
-            self.live.camera.sensor if self.configured else None,
-        )
+        target = changes.get("target", "")
+        sensor = self.live.camera.sensor if self.configured else None
         box = None if target == "" else check_box(target, sensor)
         super().change(changes)
         if box:
@@ -98,9 +95,7 @@ class TrackingNode(HmnetNode):
             self.destroy_subscription(self._detections)
         self._detections = None
         if self._wanted_id:
-            self._detections = subscribe(
-                self, Detection2DArray, "detections", self._on_detections, 5
-            )
+            self._detections = subscribe(self, DETECTIONS_IN, self._on_detections)
 
     def _on_detections(self, message: Detection2DArray) -> None:
         for detection in message.detections:

@@ -18,7 +18,6 @@ from cv_bridge import CvBridge
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Image
-from vision_msgs.msg import Detection2DArray
 
 from hmnet_ros import msg
 from hmnet_ros.errors import HmnetError
@@ -28,13 +27,15 @@ from hmnet_ros.inference import Depth, Detections, Result, Segmentation, Track
 from hmnet_ros.inference.tracker import State
 from hmnet_ros.models.hmnet import WARM_UP_STEPS
 from hmnet_ros.nodes.box_output import corners
+from hmnet_ros.nodes.interfaces import DEPTH, DETECTIONS, LABELS, TRACK
+from hmnet_ros.nodes.runtime import message_class
 
 _OUTPUTS = {
-    "detection": (Detection2DArray, "detections"),
-    "autoware": (Detection2DArray, "detections"),
-    "segmentation": (Image, "labels/image"),
-    "depth": (Image, "depth/image"),
-    "tracking": (msg.Track, "track"),
+    "detection": DETECTIONS,
+    "autoware": DETECTIONS,
+    "segmentation": LABELS[0],
+    "depth": DEPTH[0],
+    "tracking": TRACK,
 }
 TO_NODE = (
     "--publish-events=/events",
@@ -107,9 +108,10 @@ class Listener:
         self.node = rclpy.create_node(f"hmnet_{task}_listener")
         self.stats: Any = None
         self._received: list[bytes] = []
-        name, (self._type, topic) = f"{namespace}/hmnet_{task}", _OUTPUTS[task]
+        name, topic = f"{namespace}/hmnet_{task}", _OUTPUTS[task]
+        self._type = message_class(topic.type)
         self.node.create_subscription(
-            self._type, f"{name}/{topic}", self.on_result, 10_000, raw=True
+            self._type, topic.name.replace("~", name), self.on_result, 10_000, raw=True
         )
         self.node.create_subscription(msg.Stats, f"{name}/stats", self._on_stats, 1)
         self._executor = SingleThreadedExecutor()

@@ -11,15 +11,17 @@ from support import random_events
 
 from hmnet_ros.events import MS
 from hmnet_ros.events.messages import Header, event_packet
+from hmnet_ros.nodes.interfaces import INTERFACES, WITH_A_MODEL
 from hmnet_ros.nodes.trial import Listener, node_arguments, started
 
 QUEUE = {"overload": "queue", "device": "cpu"}
+ROS_OWN = ("/rosout", "/parameter_events", "/transition_event")
 SMALL = {"expected_width": 64, "expected_height": 48}
 
 
 @contextmanager
 def running_node(task, namespace="", **parameters):
-    """The node must live to the end of the block, and then exit cleanly."""
+    """The node must live to the end of the block, have the declared outputs, and exit cleanly."""
     arguments = *node_arguments(QUEUE | parameters), "-r", f"__ns:={namespace or '/'}"
     with (
         closing(Listener(task, namespace)) as listener,
@@ -27,6 +29,14 @@ def running_node(task, namespace="", **parameters):
     ):
         yield listener
         assert node.poll() is None
+        listener.wait(lambda: listener.stats, 120)
+        published = listener.node.get_publisher_names_and_types_by_node(
+            f"hmnet_{task}", namespace or "/"
+        )
+        declared = WITH_A_MODEL.outputs + INTERFACES[task].outputs
+        assert {name for name, _ in published if not name.endswith(ROS_OWN)} == {
+            topic.name.replace("~", f"{namespace}/hmnet_{task}") for topic in declared
+        }
     assert node.returncode == 0
 
 
@@ -77,10 +87,12 @@ class Driver:
     def __init__(self, listener, topic="/events"):
         self.publisher = listener.node.create_publisher(EventPacket, topic, 1000)
         self.sending, self.lag_ns, self.seq_step, self.seq, self.ms = True, 0, 1, 0, 0
+        self.ms_step = 20
         listener.node.create_timer(0.02, self.send)
 
     def send(self):
         if self.sending:
-            events, self.seq = random_events(self.ms, self.ms + 20, 2), self.seq + self.seq_step
-            header, self.ms = Header(time.time_ns() - 20 * MS - self.lag_ns, "camera"), self.ms + 20
+            events = random_events(self.ms, self.ms + max(self.ms_step, 1), 2)
+            self.seq, self.ms = self.seq + self.seq_step, self.ms + self.ms_step
+            header = Header(time.time_ns() - 20 * MS - self.lag_ns, "camera")
             self.publisher.publish(event_packet(events, header, 64, 48, self.seq).data)

@@ -60,7 +60,9 @@ def test_each_fault_of_the_input_is_named_with_its_remedy_and_passes_with_its_ca
         assert statuses.expect("cannot be decoded").level == WARN
         babbling.cancel()
         filming.reset()
-        driver.sending = True
+        driver.sending, driver.ms_step = True, 0
+        assert statuses.expect("stands still").level == WARN
+        driver.ms_step = 20
         assert statuses.expect("running").level == OK
         filming.cancel()
         assert statuses.expect("in step", CLOCK).level == OK

@@ -10,6 +10,7 @@ from hmnet_ros.simulation.chance import Chance
 from hmnet_ros.simulation.generator import SceneGenerator
 from hmnet_ros.simulation.textures import Textures
 from hmnet_ros.training.clips import CLIP_STEPS, Clip, Stream
+from hmnet_ros.training.first_model import first_model
 from hmnet_ros.training.recipe import Recipe
 from hmnet_ros.training.trainer import Trainer
 
@@ -56,3 +57,24 @@ def test_labels_follow_the_events_when_a_clip_is_mirrored_or_played_back():
         boxes.append(stream.labels().boxes)
     assert len(boxes[-1])
     assert np.allclose(boxes[CLIP_STEPS - 11], boxes[CLIP_STEPS + 9])
+
+
+def test_a_head_of_another_width_starts_afresh_on_the_same_memories():
+    donor, wider = (
+        load_model("det-nano"),
+        first_model(Recipe(start_from="det-nano", readout=48), None),
+    )
+    ours, theirs = wider.state_dict(), donor.state_dict()
+    changed = {name for name in ours if not torch.equal(ours[name], theirs[name])}
+    assert wider.spec.architecture.readout == 48
+    assert changed and all(name.startswith("head.") or ".readout." in name for name in changed)
+    with pytest.raises(SettingError, match="multiple of 16"):
+        first_model(Recipe(readout=50), None)
+
+
+def test_generated_depth_teaches_the_sky_as_the_far_end_of_the_range():
+    clip = Clip.of(SceneGenerator(Textures()).generate(3, rig="drive"), Chance(0))
+    stream = Stream(clip, spec := load_model("depth-nano").spec, Chance(1), 0.4)
+    stream.advance()
+    assert np.isinf(clip.depth_m).any()
+    assert stream.truth().max() == spec.depth_range_m[1]
