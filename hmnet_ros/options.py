@@ -81,11 +81,14 @@ class ModelOptions(Settings):
         self.adjust(follower)
         return follower
 
+    def threshold(self, engine: Engine) -> float:
+        return self.score_threshold or engine.spec.score_threshold
+
     def adjust(self, engine: Engine) -> None:
         """Give an engine the settings that may change while it runs."""
         from hmnet_ros.events.noise import NoiseFilter
 
-        engine.score_threshold = self.score_threshold or engine.spec.score_threshold
+        engine.score_threshold = self.threshold(engine)
         engine.output_rate = self.publish_rate or TASKS[engine.spec.task].publish_rate
         noise = self.hot_pixel_rate, self.noise_support
         wanted = NoiseFilter(*engine.sensor, *noise) if any(noise) else None

@@ -136,6 +136,10 @@ class HmnetNode(ManagedNode, ABC):
                 delattr(self, name)
             gc.unfreeze()
 
+    def stop(self) -> None:
+        super().stop()
+        self._share.close()
+
     def on_item(self, item: Events | Frame) -> None:
         self._preview.observe(item)
 
@@ -156,8 +160,8 @@ class HmnetNode(ManagedNode, ABC):
     def _publish_classes(self) -> None:
         if self._label_info:
             names = [VisionClass(class_id=i, class_name=n) for i, n in enumerate(self.classes)]
-            least = self.settings.score_threshold or self.live.engine.spec.score_threshold
-            threshold = float(least) if self._task == "detection" else 0.0
+            detects = self._task == "detection"
+            threshold = float(self.settings.threshold(self.live.engine)) if detects else 0.0
             self._label_info.publish(LabelInfo(class_map=names, threshold=threshold))
 
     def _on_reset(self, _: object, response: Any) -> Any:

@@ -11,7 +11,8 @@ from rclpy.time import Time
 
 from hmnet_ros.events import MS
 
-DETECTIONS, DEPTH, INFO = range(3)
+_DETECTIONS, _DEPTH = 0, 1
+"""Inlets. The third takes the calibration."""
 _QUEUE = 100
 _MOST_HELD = 10
 _JUMP_NS = 100 * MS
@@ -33,12 +34,12 @@ class Joiner:
         if stamp_ns < self._latest_ns[inlet] - _JUMP_NS:
             self._restart()
         self._latest_ns[inlet] = stamp_ns
-        if inlet == DEPTH:
+        if inlet == _DEPTH:
             self._held.append((stamp_ns, message))
         else:
             self._inlets[inlet].signalMessage(message)
-        while self._held and self._held[0][0] <= self._latest_ns[DETECTIONS]:
-            self._inlets[DEPTH].signalMessage(self._held.popleft()[1])
+        while self._held and self._held[0][0] <= self._latest_ns[_DETECTIONS]:
+            self._inlets[_DEPTH].signalMessage(self._held.popleft()[1])
 
     def _restart(self) -> None:
         self._inlets, self._latest_ns = [SimpleFilter() for _ in range(3)], [0, 0, 0]
