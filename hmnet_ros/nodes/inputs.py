@@ -48,8 +48,8 @@ class Input:
         return None if self._arrival_s is None else time.monotonic() - self._arrival_s
 
     def is_replayed(self) -> bool:
-        """Whether ``hmnet play`` or ``ros2 bag play`` publishes here."""
-        return any(info.node_name.endswith("_player") for info in self._publishers())
+        """Whether nothing but ``hmnet play`` or ``ros2 bag play`` publishes here, if anything."""
+        return all(info.node_name.endswith("_player") for info in self._publishers())
 
     def follow_publisher(self) -> None:
         """Change type if the publishers offer only others."""
