@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 """The operators for wide models, against the plain modules."""
 
 from copy import deepcopy
@@ -49,3 +53,10 @@ def test_gated_towers_give_the_classes_of_every_cell_that_can_pass(share):
     torch.testing.assert_close(ours[: OBJECT + 1], expected[: OBJECT + 1], rtol=0, atol=1e-4)
     torch.testing.assert_close(ours[:, passing], expected[:, passing], rtol=0, atol=1e-4)
     assert (ours[-1] != 0).float().mean() == pytest.approx(share if share < 0.2 else 1, abs=0.02)
+
+
+def test_onnx_runtime_keeps_no_telemetry(tmp_path):
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("ORT_", "XDG_"))}
+    code = "from hmnet_ros.inference import Tracker; Tracker('track-nano', 64, 48, device='cpu')"
+    subprocess.run([sys.executable, "-c", code], env=inherited | {"HOME": tmp_path}, check=True)
+    assert list(tmp_path.glob("**/Microsoft")) == []

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 from contextlib import closing
 
 import numpy as np
@@ -115,6 +117,18 @@ def test_output_resumes_after_a_killed_player_and_goes_on_past_a_frozen_subscrib
                 other.send_signal(signal.SIGCONT)
         assert listener.stats.resets >= 4
         assert listener.stats.steps > 140 * (listener.stats.resets - 1)  # one reset a loop
+
+
+def test_a_home_that_cannot_be_written_is_named(drive, tmp_path):
+    (tmp_path / "file").touch()  # permissions would not stop root
+    inherited = {k: v for k, v in os.environ.items() if k not in ("ROS_HOME", "ROS_LOG_DIR")}
+    command = [sys.executable, "-m", "hmnet_ros.cli", "play", drive]
+    home = {"HOME": tmp_path / "file"}
+    finished = subprocess.run(
+        command, env=inherited | home, capture_output=True, text=True, timeout=60
+    )
+    assert finished.returncode == 1
+    assert f"{tmp_path}/file/.ros/log" in finished.stderr
 
 
 @pytest.mark.realtime

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import io
+import os
 import warnings
 from concurrent.futures import Executor, Future
 from typing import Any
 
-import onnxruntime
 import torch
 from torch import Tensor, nn
+
+# ONNX Runtime reports its use to Microsoft from the moment of its import, unless told not to.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import onnxruntime
+
+onnxruntime.disable_telemetry_events()  # in case the program imported it first
 
 Operand = Tensor | Future[Tensor]
 
