@@ -11,6 +11,8 @@
     <transport_descriptor>
       <transport_id>loopback_udp</transport_id>
       <type>UDPv4</type>
+      <!-- By default, only the first four processes would be looked for. -->
+      <maxInitialPeersRange>24</maxInitialPeersRange>
       <interfaceWhiteList>
         <address>127.0.0.1</address>
       </interfaceWhiteList>

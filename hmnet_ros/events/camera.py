@@ -29,6 +29,8 @@ _LIBCAER_PACKET_NS = 10 * MS
 _FRAME_REACH_NS = 500 * MS
 """A frame stamped farther than this from the newest event is on some other clock."""
 _MISFITS_THAT_CONFIRM = 3
+_LOST_AT_ONCE = 100
+"""A longer gap in the numbers counts only once the next packet goes on from it."""
 _MOST_LOST = 1_000_000
 
 
@@ -49,7 +51,7 @@ class CameraStream:
         self._fingerprints: deque[int] = deque(maxlen=4)
         self._newcomer: tuple[int, int, str] | None = None
         self._early_images: deque[tuple[Header, NDArray[np.uint8]]] = deque(maxlen=4)
-        self._misfits = 0
+        self._misfits = self._leap = 0
 
     def read(self, message: Message) -> list[Events | Frame]:
         """What a message yields. Raises :class:`MessageError`, after counting it, if it is bad."""
@@ -130,12 +132,19 @@ class CameraStream:
 
     def _follow_seq(self, seq: int | None) -> None:
         before, self._seq = self._seq, seq
+        leap, self._leap = self._leap, 0
         if seq is None or before is None:
             return
+        if seq > before:
+            self.counters.lost_packets += min(leap, _MOST_LOST)
+        else:
+            before -= leap  # that number was damaged
+        missing = seq - before - 1
         if seq < before:
             self._decoder.note_restart()
-        elif seq > before + 1:
-            self.counters.lost_packets += min(seq - before - 1, _MOST_LOST)
+        elif missing > 0:
+            self._leap = missing if missing > _LOST_AT_ONCE else 0
+            self.counters.lost_packets += missing - self._leap
             self._decoder.note_loss()
 
     def _follow_clock(self, message: EventMessage, first_ns: int, last_ns: int) -> None:

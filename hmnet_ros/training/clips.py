@@ -128,10 +128,7 @@ class Stream:
         if self._spec.task == "detection":
             return self.labels()
         shot = ((self._step - 1) % CLIP_STEPS + 1) // _STEPS_A_SHOT
-        if self._spec.task == "segmentation":
-            return self._clip.surfaces[shot]
-        # The loss skips what is out of range, so the sky would come out at any depth.
-        return self._clip.depth_m[shot].clip(*self._spec.depth_range_m)
+        return (self._clip.depth_m if self._spec.task == "depth" else self._clip.surfaces)[shot]
 
     def labels(self) -> Labels:
         """The objects at the end of the last step."""

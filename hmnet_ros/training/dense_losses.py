@@ -49,3 +49,9 @@ def depth_loss(raw: Tensor, depth_m: Tensor, range_m: tuple[float, float]) -> di
         F.conv2d(F.avg_pool2d(error, scale), kernels).abs().sum(1).flatten() for scale in (1, 2, 4)
     ]
     return {"depth": invariant.mean(), "gradient": 0.25 * torch.cat(slopes).mean()}
+
+
+def sky_loss(raw: Tensor, depth_m: Tensor, range_m: tuple[float, float]) -> Tensor:
+    """Draws what lies past the range to its far end. The paper's loss leaves it at any depth."""
+    beyond = (depth_m > range_m[1])[:, None]
+    return ((1 - resize(raw.float(), like=beyond).sigmoid()).square() * beyond).mean()

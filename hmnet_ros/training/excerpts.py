@@ -106,7 +106,7 @@ class Excerpts:
             return
         recipe, seed = self._recipe, chance.child_seed()
         lanes = [self._excerpt(Chance(f"{seed} {lane}")) for lane in self._lanes]
-        unrolled = Unrolled(self._model, lanes, recipe.class_balance)
+        unrolled = Unrolled(self._model, lanes, recipe)
         for _ in range(recipe.segments):
             yield unrolled.segment(recipe.segment_steps, lambda step: step >= WARM_UP_STEPS)
 

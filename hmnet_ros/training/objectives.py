@@ -16,8 +16,15 @@ from hmnet_ros.models.hmnet.dense import SegmentationHead
 from hmnet_ros.models.hmnet.detection import anchors
 from hmnet_ros.models.hmnet.layers import channels_first
 from hmnet_ros.training import processes
-from hmnet_ros.training.dense_losses import UNLABELLED, depth_loss, overlap_loss, segmentation_loss
+from hmnet_ros.training.dense_losses import (
+    UNLABELLED,
+    depth_loss,
+    overlap_loss,
+    segmentation_loss,
+    sky_loss,
+)
 from hmnet_ros.training.detection_loss import detection_loss
+from hmnet_ros.training.recipe import Recipe
 
 _OVERLAP_WEIGHT = 2.0
 
@@ -27,7 +34,7 @@ def loss_terms(
     readouts: Sequence[Tensor],
     labels: Sequence[Any],
     sensor: tuple[int, int],
-    balance: float,
+    recipe: Recipe,
 ) -> dict[str, Tensor]:
     """Run the head on a batch of readouts, and compare it with their labels.
 
@@ -39,10 +46,10 @@ def loss_terms(
         readouts: One batch for each level.
         labels: One for each image, of which there may be none. Maps may be thinned out evenly.
         sensor: The width and height that the labels cover.
-        balance: Weighs a segmentation class by its share of the batch, to the minus this power.
-            Any also adds the overlap loss.
+        recipe: Its ``class_balance`` weighs a segmentation class by its share of the batch, to the
+            minus that power, and any also adds the overlap loss.
     """
-    terms, count = _own_terms(model, readouts, labels, sensor, balance) if labels else ({}, 0)
+    terms, count = _own_terms(model, readouts, labels, sensor, recipe) if labels else ({}, 0)
     device = next(model.parameters()).device
     mean_count = processes.averaged(torch.tensor(float(count), device=device))
     mean_count = mean_count.clamp(min=1 / processes.count())
@@ -54,7 +61,7 @@ def _own_terms(
     readouts: Sequence[Tensor],
     labels: Sequence[Any],
     sensor: tuple[int, int],
-    balance: float,
+    recipe: Recipe,
 ) -> tuple[dict[str, Tensor], int]:
     spec, raw = model.spec, model.head(*readouts)
     _, rows, columns, _ = readouts[0].shape
@@ -69,15 +76,19 @@ def _own_terms(
         cell = stride // round(sensor[0] / maps.shape[2])
         overhang = 0, columns * cell - maps.shape[2], 0, rows * cell - maps.shape[1]
         if spec.task == "depth":
-            padded = F.pad(maps, overhang, value=torch.inf)
-            return depth_loss(raw, padded, spec.depth_range_m), len(maps)
+            padded = F.pad(maps, overhang, value=torch.nan)
+            terms = depth_loss(raw, padded, spec.depth_range_m)
+            if recipe.sky_weight:
+                terms["sky"] = recipe.sky_weight * sky_loss(raw, padded, spec.depth_range_m)
+            return terms, len(maps)
         pixels = maps.flatten().bincount(minlength=UNLABELLED)[:UNLABELLED]
         if pixels[len(spec.classes) :].any():
             raise RecordingError(f"a label holds a value past the {len(spec.classes)} classes")
         if not pixels.any():
             return {}, 0
-        weights = (pixels[: len(spec.classes)] / maps.numel() + 0.005) ** -balance
+        weights = (pixels[: len(spec.classes)] / maps.numel() + 0.005) ** -recipe.class_balance
         maps = F.pad(maps, overhang, value=UNLABELLED)
         terms = segmentation_loss(raw, auxiliary, maps, weights)
-        terms |= {"overlap": _OVERLAP_WEIGHT * overlap_loss(raw, maps)} if balance else {}
+        if recipe.class_balance:
+            terms["overlap"] = _OVERLAP_WEIGHT * overlap_loss(raw, maps)
         return terms, int(pixels.sum())

@@ -68,6 +68,9 @@ class Recipe(Settings):
     class_balance: float = setting(
         0.0, "For segmentation: how much more rare classes weigh. 0 is the paper's.", limits=(0, 1)
     )
+    sky_weight: float = setting(
+        0.0, "For depth: the weight of pixels past the range. 0 is the paper's.", limits=(0, 1)
+    )
     furniture: int = setting(
         0, "The most poles, signs and trees to add to a scene, with more fences.", limits=(0, 100)
     )

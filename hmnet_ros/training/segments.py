@@ -65,7 +65,7 @@ class Segments:
         return Clip.of(self._scenes(chance.child_seed(), window=window, people=people), chance)
 
     def _segments(self, streams: list[Stream], chance: Chance) -> Iterator[dict[str, Tensor]]:
-        unrolled = Unrolled(self._model, streams, self._recipe.class_balance)
+        unrolled = Unrolled(self._model, streams, self._recipe)
         unrolled.step()  # so that a segment ends as z3's readout becomes visible
         early: set[int] = set()
         while True:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from hmnet_ros.models.hmnet import HMNet, Images, batch_tokens
 from hmnet_ros.training.objectives import loss_terms
+from hmnet_ros.training.recipe import Recipe
 
 
 class Step(NamedTuple):
@@ -32,8 +33,8 @@ class Lane(Protocol):
 class Unrolled:
     """State carries over from one segment to the next; gradients do not."""
 
-    def __init__(self, model: HMNet, lanes: Sequence[Lane], balance: float) -> None:
-        self._model, self._lanes, self._balance = model, lanes, balance
+    def __init__(self, model: HMNet, lanes: Sequence[Lane], recipe: Recipe) -> None:
+        self._model, self._lanes, self._recipe = model, lanes, recipe
         self._device = next(model.parameters()).device
         grid = model.spec.architecture.grid(*lanes[0].sensor)
         self._state = model.backbone.initial_state(len(lanes), grid)
@@ -64,4 +65,4 @@ class Unrolled:
                 readouts.append([level[labelled] for level in backbone.readouts(self._state)])
                 labels += [truths[i] for i in labelled]
         batches = [torch.cat(level) for level in zip(*readouts, strict=True)]
-        return loss_terms(self._model, batches, labels, self._lanes[0].sensor, self._balance)
+        return loss_terms(self._model, batches, labels, self._lanes[0].sensor, self._recipe)

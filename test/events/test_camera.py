@@ -36,6 +36,18 @@ def test_lost_evt3_packets_are_counted_and_cause_no_false_wrap():
     assert camera.counters.faults() == {"lost_packets": 10}
 
 
+@pytest.mark.parametrize(
+    ("numbers", "lost"), [((0, 1, 2**60, 3, 4), 0), ((0, 1, 502, 503, 504), 500)]
+)
+def test_a_damaged_number_is_neither_a_loss_nor_a_restart(numbers, lost):
+    parts, _ = evt3(5000, 5)
+    items, camera = read(
+        packet("evt3", evt3_words(e), n) for e, n in zip(parts, numbers, strict=True)
+    )
+    assert rows(events_of(items)) == rows(events_of(parts))
+    assert camera.counters.lost_packets == lost
+
+
 def test_a_looping_evt3_bag_resets_once_a_loop_and_keeps_its_stamps():
     _, messages = evt3(5000, 20)
     items, camera = read(messages * 3)

@@ -1,9 +1,8 @@
+"""The operators for wide models, against the plain modules."""
+
 import os
 import subprocess
 import sys
-
-"""The operators for wide models, against the plain modules."""
-
 from copy import deepcopy
 
 import pytest

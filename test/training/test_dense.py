@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from hmnet_ros.inference import Depth, Segmentation
-from hmnet_ros.training.dense_losses import depth_loss, segmentation_loss
+from hmnet_ros.training.dense_losses import depth_loss, segmentation_loss, sky_loss
 from hmnet_ros.training.metrics import DepthScore, SegmentationScore
 
 RANGE_M = (2.0, 80.0)
@@ -54,3 +54,9 @@ def test_depth_metrics_are_averaged_over_images_and_skip_what_is_out_of_range():
     assert report["AbsRel"] == pytest.approx((0.2 + 0.5) / 2 / 2)
     assert report["RMSE (m)"] == pytest.approx(np.sqrt(202) / 2)
     assert (report["delta 1"], report["AbsRel to 30 m"]) == pytest.approx((0.75, 0.1))
+
+
+def test_the_sky_loss_draws_only_what_is_past_the_range_and_only_outwards():
+    raw = torch.zeros(1, 1, 1, 5, requires_grad=True)
+    sky_loss(raw, torch.tensor([[[0, 30, torch.nan, 81, torch.inf]]]), (2, 80)).backward()
+    assert raw.grad.sign().flatten().tolist() == [0, 0, 0, -1, -1]

@@ -70,11 +70,3 @@ def test_a_head_of_another_width_starts_afresh_on_the_same_memories():
     assert changed and all(name.startswith("head.") or ".readout." in name for name in changed)
     with pytest.raises(SettingError, match="multiple of 16"):
         first_model(Recipe(readout=50), None)
-
-
-def test_generated_depth_teaches_the_sky_as_the_far_end_of_the_range():
-    clip = Clip.of(SceneGenerator(Textures()).generate(3, rig="drive"), Chance(0))
-    stream = Stream(clip, spec := load_model("depth-nano").spec, Chance(1), 0.4)
-    stream.advance()
-    assert np.isinf(clip.depth_m).any()
-    assert stream.truth().max() == spec.depth_range_m[1]
