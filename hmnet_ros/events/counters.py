@@ -3,9 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
-from itertools import dropwhile
 
-_FIRST_FAULT = "resets"
+_NOT_FAULTS = (
+    "messages",
+    "events",
+    "frames",
+    "frames_used",
+    "steps",
+    "empty_windows",
+    "outputs",
+    "filtered_events",
+)
 
 
 @dataclass
@@ -38,5 +46,4 @@ class Counters:
 
     def faults(self) -> dict[str, int]:
         """The counters that a clean stream leaves at zero, and that are not."""
-        counts = dropwhile(lambda count: count[0] != _FIRST_FAULT, asdict(self).items())
-        return {name: n for name, n in counts if n}
+        return {name: n for name, n in asdict(self).items() if n and name not in _NOT_FAULTS}

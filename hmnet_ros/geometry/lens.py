@@ -19,7 +19,7 @@ _COEFFICIENTS = {
     **dict.fromkeys(_FISHEYE, (4,)),
 }
 _CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)
-"""OpenCV's default of five rounds leaves a DAVIS lens's corners a pixel off."""
+"""Until it converges. OpenCV's default stops after five rounds, whatever the error."""
 _SIDE_MIDDLES = np.array([(0, 0.5), (0.5, 0), (1, 0.5), (0.5, 1)])
 """Where an object is taken to touch its box. The corners are mostly background."""
 

@@ -21,9 +21,9 @@ from hmnet_ros.tasks import parse_tasks
 _RESPAWN_S = 2.0
 
 
-def describe_launch(name: str) -> LaunchDescription:
+def describe_launch(file_name: str) -> LaunchDescription:
     """Each node parameter is also an argument, which overrides the parameter files if given."""
-    file = LAUNCH_FILES[name]
+    file = LAUNCH_FILES[file_name]
     arguments = [
         DeclareLaunchArgument(name, default_value=d.default_text, description=d.description)
         for name, d in file.arguments.items()
@@ -128,13 +128,12 @@ def _player(launch: dict[str, Any], nodes: list[str]) -> Any:
 
 
 def _rviz(node: str, launch: dict[str, Any]) -> Any:
-    arguments, topics = (
-        ["-d", config_file("overlay.rviz")],
-        {"overlay": f"hmnet_{node}/debug/image"},
-    )
     if node == "boxes3d":
         arguments = ["-d", config_file("boxes3d.rviz"), "-f", launch["fixed_frame"]]
-        topics = {}
+        remappings = []
+    else:
+        arguments = ["-d", config_file("overlay.rviz")]
+        remappings = [("overlay", f"hmnet_{node}/debug/image")]
     return Node(
         package="rviz2",
         executable="rviz2",
@@ -142,7 +141,7 @@ def _rviz(node: str, launch: dict[str, Any]) -> Any:
         namespace=launch["namespace"] or None,
         arguments=arguments,
         parameters=[{"use_sim_time": launch["use_sim_time"]}],
-        remappings=list(topics.items()),
+        remappings=remappings,
         additional_env=large_message_environment(),
     )
 
