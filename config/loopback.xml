@@ -26,6 +26,10 @@
         <transport_id>loopback_udp</transport_id>
       </userTransports>
       <builtin>
+        <!-- A process whose first announcements are missed would otherwise stay unseen for 3 s. -->
+        <discovery_config>
+          <leaseAnnouncement><sec>0</sec><nanosec>500000000</nanosec></leaseAnnouncement>
+        </discovery_config>
         <initialPeersList>
           <locator>
             <udpv4>

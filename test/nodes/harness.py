@@ -27,9 +27,10 @@ def running_node(task, namespace="", **parameters):
         closing(Listener(task, namespace)) as listener,
         started(f"hmnet_ros.nodes.{task}", *arguments) as node,
     ):
+        # DDS may take seconds to match the two, and results until then never arrive.
+        listener.wait(lambda: listener.stats, 120)
         yield listener
         assert node.poll() is None
-        listener.wait(lambda: listener.stats, 120)
         published = listener.node.get_publisher_names_and_types_by_node(
             f"hmnet_{task}", namespace or "/"
         )

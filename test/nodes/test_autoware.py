@@ -42,7 +42,6 @@ def test_rois_come_on_the_beat_with_autowares_labels_and_rectified_once_calibrat
             Statuses(listener),
             listener.node.create_publisher(CameraInfo, "/camera_info", 1),
         )
-        listener.wait(lambda: listener.stats, 120)
 
         def play():
             known = len(arrays)

@@ -39,7 +39,6 @@ def test_maps_come_with_stamps_frame_ids_and_calibration(task, model, name, enco
         infos = collect(listener, CameraInfo, f"/hmnet_{task}/{name}/camera_info")
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         legends = collect(listener, LabelInfo, f"/hmnet_{task}/labels/label_info", latched)
-        listener.wait(lambda: listener.stats, 120)
         with started("hmnet_ros.cli", "play", str(drive), "--rate=0.25", *TO_NODE) as player:
             listener.wait(lambda: player.poll() is not None, 120)
         trial = listener.finish()
