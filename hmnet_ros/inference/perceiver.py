@@ -160,7 +160,8 @@ class Perceiver:
         """The modules that do each part of a step, for profiling."""
         backbone = self._model.backbone
         levels = {f"z{i}": list(level.children()) for i, level in enumerate(backbone.levels, 1)}
-        images = {} if backbone.image_write is None else {"image write": [backbone.image_write]}
+        of_frames = {"image write": backbone.image_write, "frame detail": backbone.detail}
+        images = {name: [module] for name, module in of_frames.items() if module is not None}
         head = {"neck and head": [self._model.head]}
         return {"event write": [backbone.event_write], **levels, **images, **head}  # type: ignore[dict-item]
 

@@ -19,7 +19,8 @@ from hmnet_ros.files import written_whole
 from hmnet_ros.models.ceutrack import CEUTrack, TrackerArchitecture, TrackerSpec
 from hmnet_ros.models.hmnet import Architecture, HMNet, ModelSpec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 lacks the architecture's ``detail``, and opens with none."""
 _KEY = "hmnet_ros"
 # CEUTrack's checkpoint also holds objects of these classes. Each is read as an empty stand-in.
 _STAND_INS: list[Any] = [

@@ -111,7 +111,7 @@ class Layout:
             self.bodies += backdrop.room(chance, self.textures, self.camera, self.verge)
         else:
             travel = float(np.linalg.norm(self.camera.velocity)) * int(self.duration_s)
-            edges, barriers = (self.kerb, self.verge), 0.75 if furniture else 0.3
+            edges, barriers = (self.kerb, self.verge), min(0.3 + 0.06 * furniture, 0.75)
             self.bodies += backdrop.street(
                 chance, self.textures, self.camera, edges, self.asphalt, travel, barriers
             )

@@ -19,14 +19,19 @@ from hmnet_ros.training.labels import Labels, label_objects
 from hmnet_ros.training.unrolling import Step
 
 CLIP_STEPS = 56
-MAP_STRIDE = 4
-"""Class masks and depth are kept for every fourth pixel."""
+_MAP_STRIDE = 4
 _STEPS_A_SHOT = 2
 _EVENTS_TO_SEE = (12, 50)
 """Without frames, an object that lately made fewer events is background, or is ignored."""
 _DIAGONAL_TO_SEE = (14, 20)
 """Likewise for its size in pixels. Teaching fainter objects teaches that any speck is a car."""
 _LATELY_STEPS = 18
+
+
+def thinned(truth: NDArray[Any]) -> NDArray[Any]:
+    """Every fourth pixel of a class mask or a depth map."""
+    middles = slice(_MAP_STRIDE // 2, None, _MAP_STRIDE)
+    return truth[middles, middles]
 
 
 @dataclass(frozen=True)
@@ -46,14 +51,13 @@ class Clip:
         shots = list(
             islice(film(scene, chance, _STEPS_A_SHOT * STEP_NS), CLIP_STEPS // _STEPS_A_SHOT + 1)
         )
-        middles = slice(MAP_STRIDE // 2, None, MAP_STRIDE)
         return Clip(
             Events.join([shot.events for shot in shots]),
             np.array([shot.brightness for shot in shots], np.float16),
             np.array([shot.view.boxes for shot in shots]),
             np.array([shot.view.visible for shot in shots]),
-            np.array([shot.view.surfaces[middles, middles] for shot in shots]),
-            np.array([shot.view.depth_m[middles, middles] for shot in shots]),
+            np.array([thinned(shot.view.surfaces) for shot in shots]),
+            np.array([thinned(shot.view.depth_m) for shot in shots]),
             scene.class_ids,
         )
 

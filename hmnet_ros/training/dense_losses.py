@@ -13,16 +13,23 @@ UNLABELLED = 255
 _SOBEL = torch.tensor([[-1.0, 0, 1], [-2, 0, 2], [-1, 0, 1]])
 
 
+def class_weights(labels: Tensor, classes: int, balance: float) -> Tensor:
+    """Each class's share of the batch, to the power of minus ``balance``."""
+    pixels = labels.flatten().bincount(minlength=classes)[:classes]
+    return (pixels / labels.numel() + 0.005) ** -balance
+
+
+def cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor | None) -> Tensor:
+    resized = resize(logits.float(), like=labels[:, None])
+    return F.cross_entropy(resized, labels.long(), weights, ignore_index=UNLABELLED)
+
+
 def segmentation_loss(
     logits: Tensor, auxiliary: Tensor, labels: Tensor, weights: Tensor | None = None
 ) -> dict[str, Tensor]:
     """The paper's: cross-entropy against (images, height, width), and 0.4 of the auxiliary's."""
-
-    def cross_entropy(x: Tensor) -> Tensor:
-        resized = resize(x.float(), like=labels[:, None])
-        return F.cross_entropy(resized, labels.long(), weights, ignore_index=UNLABELLED)
-
-    return {"labels": cross_entropy(logits), "auxiliary": 0.4 * cross_entropy(auxiliary)}
+    main, other = (cross_entropy(x, labels, weights) for x in (logits, auxiliary))
+    return {"labels": main, "auxiliary": 0.4 * other}
 
 
 def overlap_loss(logits: Tensor, labels: Tensor) -> Tensor:

@@ -22,6 +22,7 @@ _CLASSES = {"detection": CLASSES, "segmentation": SURFACES, "depth": ()}
 _SCORE_THRESHOLD = 0.4
 _NMS_IOU = 0.4
 """Below the paper's 0.65, as a briefly trained model scatters its boxes more."""
+_DETAIL_CHANNELS = 64
 _CLASS_LAYERS = (".cls_pred.", ".out.")
 _PAST_THE_MEMORIES = (".readout.", "head.")
 _IMAGE_OUTLETS = ("attention.proj", "ffn.fc2")
@@ -66,6 +67,11 @@ def first_model(recipe: Recipe, dataset: Dataset | None) -> Model:
         if spec.architecture.levels < 3:
             raise SettingError("frames go into z3, so add_frames needs a model of three memories")
         spec = replace(spec, architecture=replace(spec.architecture, image_channels=3))
+    if recipe.stills and not spec.uses_frames:
+        raise SettingError("stills needs a model that takes frames, or add_frames")
+    detail = spec.architecture.detail or _DETAIL_CHANNELS * recipe.stills
+    detail *= recipe.task == "segmentation"
+    spec = replace(spec, architecture=replace(spec.architecture, detail=detail))
     if recipe.readout:
         if recipe.readout % (group := spec.architecture.group_width):
             raise SettingError(f"readout must be a multiple of {group}, not {recipe.readout}")

@@ -18,6 +18,8 @@ from hmnet_ros.models.hmnet.layers import channels_first
 from hmnet_ros.training import processes
 from hmnet_ros.training.dense_losses import (
     UNLABELLED,
+    class_weights,
+    cross_entropy,
     depth_loss,
     overlap_loss,
     segmentation_loss,
@@ -86,9 +88,20 @@ def _own_terms(
             raise RecordingError(f"a label holds a value past the {len(spec.classes)} classes")
         if not pixels.any():
             return {}, 0
-        weights = (pixels[: len(spec.classes)] / maps.numel() + 0.005) ** -recipe.class_balance
+        weights = class_weights(maps, len(spec.classes), recipe.class_balance)
         maps = F.pad(maps, overhang, value=UNLABELLED)
         terms = segmentation_loss(raw, auxiliary, maps, weights)
-        if recipe.class_balance:
-            terms["overlap"] = _OVERLAP_WEIGHT * overlap_loss(raw, maps)
-        return terms, int(pixels.sum())
+        return terms | _overlap_term(raw, maps, recipe), int(pixels.sum())
+
+
+def still_terms(model: HMNet, frames: Tensor, maps: Tensor, recipe: Recipe) -> dict[str, Tensor]:
+    """The loss of what the frame detail alone makes of some normalised frames."""
+    detail, still = model.get_submodule("backbone.detail"), model.get_submodule("head.still")
+    raw = still(channels_first(detail(frames)))
+    with torch.autocast(raw.device.type, enabled=False):
+        weights = class_weights(maps, len(model.spec.classes), recipe.class_balance)
+        return {"labels": cross_entropy(raw, maps, weights)} | _overlap_term(raw, maps, recipe)
+
+
+def _overlap_term(raw: Tensor, maps: Tensor, recipe: Recipe) -> dict[str, Tensor]:
+    return {"overlap": _OVERLAP_WEIGHT * overlap_loss(raw, maps)} if recipe.class_balance else {}

@@ -24,19 +24,20 @@ class Optimiser:
 
     def __init__(self, model: nn.Module, kind: str) -> None:
         model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._parameters = list(model.parameters())
+        self._parameters = [p for p in model.parameters() if p.requires_grad]
         self._matrices: dict[Tensor, Tensor] = {}
         self._limit = _GRADIENT_LIMIT if kind == "muon" else math.inf
         self._optimisers: tuple[torch.optim.Optimizer, ...]
         if kind == "adamw":
             groups: list[Any] = [{"params": []}, {"params": [], "weight_decay": 0.0}]
             for name, p in model.named_parameters():
-                groups[p.ndim < 2 or name.endswith(_UNDECAYED)]["params"].append(p)
+                if p.requires_grad:
+                    groups[p.ndim < 2 or name.endswith(_UNDECAYED)]["params"].append(p)
             self._optimisers = (torch.optim.AdamW(groups, weight_decay=0.01, fused=True),)
             return
-        layers = (m for m in model.modules() if isinstance(m, nn.Linear | nn.Conv2d))
+        weights = (m.weight for m in model.modules() if isinstance(m, nn.Linear | nn.Conv2d))
         self._matrices = {
-            m.weight: _as_matrix(m.weight.detach()) for m in layers if min(m.weight.shape[:2]) >= 8
+            w: _as_matrix(w.detach()) for w in weights if w.requires_grad and min(w.shape[:2]) >= 8
         }
         rest = [p for p in self._parameters if p not in self._matrices]
         self._optimisers = (

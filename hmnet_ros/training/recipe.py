@@ -36,6 +36,11 @@ class Recipe(Settings):
         limits=(0, 1024),
     )
     add_frames: bool = setting(False, "Give a model without one an image branch, for RGB.")
+    stills: bool = setting(
+        False,
+        "For segmentation: train only the frame detail, on single frames. Adds it if need be.",
+    )
+    freeze_detail: bool = setting(False, "Keep a segmenter's frame detail as it is.")
     freeze_norm: bool = setting(
         False, "Keep batch normalisation's statistics, and use no dropout. Suits small batches."
     )
@@ -95,12 +100,17 @@ class Recipe(Settings):
             raise SettingError(f"for {self.task}, variant must be one of {', '.join(variants)}")
         if self.validation and self.task == "tracking":
             raise SettingError("validation is for HMNet: score a tracker with `hmnet eval`")
+        if self.stills and (self.task != "segmentation" or self.dataset or self.freeze_detail):
+            raise SettingError("stills needs --task segmentation, and no dataset or freeze_detail")
 
     def scenes(self) -> Callable[..., Scene]:
         """:meth:`SceneGenerator.generate`, with this recipe's imagery and scene settings."""
         scenes = SceneGenerator(Textures(Path(self.imagery) if self.imagery else None))
         rig = None if self.rig == "any" else self.rig
         return partial(scenes.generate, rig=rig, lens=self.lens, furniture=self.furniture)
+
+    def full_size_share_at(self, iteration: int) -> float:
+        return 2 * self.full_size_share * iteration / self.iterations
 
     def learning_rate_at(self, iteration: int) -> float:
         """For Muon a short rise, a plateau, and a straight fall to zero over the last 70%."""

@@ -45,7 +45,7 @@ class Segments:
     def _streams(self, iteration: int, chance: Chance) -> list[Stream]:
         """This process's part of a batch. Each lane has a supply of scenes of its own."""
         recipe, seed = self._recipe, chance.child_seed()
-        full_size = chance.happens(2 * recipe.full_size_share * iteration / recipe.iterations)
+        full_size = chance.happens(recipe.full_size_share_at(iteration))
         lanes, oldest = self._lanes, int(iteration / fmean(_SEGMENTS_A_ROUND) / recipe.replays)
         window = None if full_size else chance.choice(_WINDOWS)
         oldest = oldest * _WINDOWS.count(window) // len(_WINDOWS) if window else oldest

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -14,15 +13,16 @@ import torch
 from torch import nn
 from tqdm import tqdm
 
-from hmnet_ros.errors import ModelError, SettingError
-from hmnet_ros.files import refuse_existing, written_whole
+from hmnet_ros.errors import SettingError
+from hmnet_ros.files import refuse_existing
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.inference.devices import choose_device
 from hmnet_ros.inference.tuned.cpu import compile_attention
 from hmnet_ros.models.ceutrack import CEUTrack
-from hmnet_ros.models.weights import read_torch_file, save_weights
+from hmnet_ros.models.weights import save_weights
 from hmnet_ros.simulation.chance import Chance
 from hmnet_ros.training import processes, protocols
+from hmnet_ros.training.checkpoints import Checkpoint, save_checkpoint
 from hmnet_ros.training.datasets import LAYOUTS, Dataset, find_dataset
 from hmnet_ros.training.excerpts import Excerpts
 from hmnet_ros.training.first_model import first_model
@@ -30,9 +30,9 @@ from hmnet_ros.training.journal import Journal
 from hmnet_ros.training.optimiser import Optimiser
 from hmnet_ros.training.recipe import Recipe
 from hmnet_ros.training.segments import Segments
+from hmnet_ros.training.stills import Stills
 from hmnet_ros.training.tracking.pairs import Pairs
 
-CHECKPOINT_VERSION = 1
 _SHARE_SAVING = 0.02
 """Of the time. A small model is saved after every round, a large one every minute or so."""
 
@@ -52,24 +52,27 @@ class Trainer:
         dataset = None if recipe.task == "tracking" else _dataset(recipe.dataset, recipe.task)
         self._validation = _dataset(recipe.validation, recipe.task)
         torch.manual_seed(recipe.seed)
-        self.model = model = first_model(recipe, dataset).to(self._device).train()
-        for layer in model.modules():
-            if recipe.freeze_norm and isinstance(layer, nn.BatchNorm2d | nn.Dropout):
-                layer.eval()
-        self._data: Pairs | Segments | Excerpts
+        model, saved = first_model(recipe, dataset), None
+        if self._checkpoint.exists():
+            saved = Checkpoint(self._checkpoint, recipe)
+            model, self.iteration = saved.model(model), saved.iteration
+        else:
+            refuse_existing(self.weights_path)
+        self.model = model.to(self._device).train()
+        _freeze(model, recipe)
+        self._data: Pairs | Segments | Excerpts | Stills
         if isinstance(model, CEUTrack):
             self._data = Pairs(recipe, model)
         else:
-            self._data = Excerpts(recipe, model, dataset) if dataset else Segments(recipe, model)
+            generated = Stills if recipe.stills else Segments
+            self._data = Excerpts(recipe, model, dataset) if dataset else generated(recipe, model)
             if self._validation:
                 protocols.check_model(model.spec, self._validation)
             if self._device.type == "cpu":
                 compile_attention(model)
         self._optimiser = Optimiser(model, recipe.optimiser)
-        if self._checkpoint.exists():
-            self._resume()
-        else:
-            refuse_existing(self.weights_path)
+        if saved:
+            saved.restore(self._optimiser)
 
     def run(self) -> None:
         """Train to the end, and write the weights."""
@@ -113,7 +116,9 @@ class Trainer:
             self._validate(self._validation)
         started_s = time.monotonic()
         if done or started_s >= self._save_due_s:
-            self._save()
+            save_checkpoint(
+                self._checkpoint, self.recipe, self.iteration, self.model, self._optimiser
+            )
             self._journal.write()
             self._save_due_s = started_s + (time.monotonic() - started_s) / _SHARE_SAVING
 
@@ -127,35 +132,15 @@ class Trainer:
             metric, value = next(iter(report.items()))
             tqdm.write(f"iteration {self.iteration}: {metric} {value:.3f} on {name}")
 
-    def _save(self) -> None:
-        checkpoint = {
-            "format": CHECKPOINT_VERSION,
-            "recipe": asdict(self.recipe),
-            "iteration": self.iteration,
-            "model": self.model.state_dict(),
-            "optimiser": self._optimiser.state_dict(),
-        }
-        with written_whole(self._checkpoint) as partial:
-            torch.save(checkpoint, partial)
 
-    def _resume(self) -> None:
-        saved = read_torch_file(self._checkpoint)
-        try:
-            if saved["format"] > CHECKPOINT_VERSION:
-                raise ModelError(f"{self._checkpoint} is from a later release: upgrade hmnet_ros")
-            for name, value in saved["recipe"].items():
-                if name != "iterations" and value != getattr(self.recipe, name):
-                    raise SettingError(
-                        f"the run in {self._checkpoint.parent} has {name}={value!r}: "
-                        "give that value to resume it, or name another folder"
-                    )
-            self.model.load_state_dict(saved["model"])
-            self._optimiser.load_state_dict(saved["optimiser"])
-            self.iteration = saved["iteration"]
-        except SettingError:
-            raise
-        except (RuntimeError, LookupError, TypeError, ValueError) as error:
-            raise ModelError(f"{self._checkpoint} is not a checkpoint of `hmnet train`") from error
+def _freeze(model: nn.Module, recipe: Recipe) -> None:
+    for name, layer in model.named_modules():
+        of_detail = name.startswith(("backbone.detail", "head.still"))
+        frozen = recipe.freeze_detail if of_detail else recipe.stills
+        for parameter in layer.parameters(recurse=False):
+            parameter.requires_grad_(not frozen)
+        if (frozen or recipe.freeze_norm) and isinstance(layer, nn.BatchNorm2d | nn.Dropout):
+            layer.eval()
 
 
 def _dataset(path: str, task: str) -> Dataset | None:

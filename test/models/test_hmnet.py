@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -14,6 +16,14 @@ PIXELS = torch.randn(2, 48, 64, 1, generator=torch.Generator().manual_seed(0))
 def nano():
     torch.manual_seed(0)
     return HMNet(ModelSpec(VARIANTS["nano"], ("a", "b"), (64, 48), "nothing")).eval()
+
+
+def detailed():
+    torch.manual_seed(0)
+    sizes = replace(VARIANTS["nano"], detail=16)
+    model = HMNet(ModelSpec(sizes, ("a", "b"), (64, 48), "nothing", "segmentation"))
+    model.head.from_detail.reset_parameters()
+    return model.eval()
 
 
 def outputs(model, lanes, z3_delay=0, steps=20):
@@ -33,17 +43,31 @@ def outputs(model, lanes, z3_delay=0, steps=20):
 
 
 @torch.no_grad()
-def test_a_batch_equals_its_streams_run_alone():
-    model = nano()
+@pytest.mark.parametrize("build", [nano, detailed])
+def test_a_batch_equals_its_streams_run_alone(build):
+    model = build()
     alone = torch.cat([outputs(model, [1]), outputs(model, [0])])
     torch.testing.assert_close(outputs(model, [1, 0]), alone, atol=1e-4, rtol=0)
 
 
 @torch.no_grad()
 @pytest.mark.parametrize("delay", [4, 7])
-def test_putting_off_z3_changes_no_output(delay):
-    model = nano()
+@pytest.mark.parametrize("build", [nano, detailed])
+def test_putting_off_z3_changes_no_output(build, delay):
+    model = build()
     assert torch.equal(outputs(model, [0], delay, 30), outputs(model, [0], 0, 30))
+
+
+@torch.no_grad()
+def test_a_frames_detail_shows_for_the_one_cycle_after_its_own():
+    backbone, shown = detailed().backbone, []
+    state, nothing = backbone.initial_state(1, GRID), np.zeros(0, np.int32)
+    for step in range(40):
+        images = Images(PIXELS[:1]) if step == 10 else None
+        backbone.step(state, batch_tokens([(nothing, nothing)], 48, "cpu"), images)
+        if step >= 9 and backbone.readouts(state)[-1].any():
+            shown.append(step)
+    assert shown == list(range(18, 27))
 
 
 def test_every_weight_gets_a_gradient_and_the_compiled_attention_gives_the_same():

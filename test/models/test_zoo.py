@@ -14,7 +14,7 @@ from support import random_events, run_all, stand_in
 from hmnet_ros.errors import ModelError
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.models.catalogue import PUBLISHED
-from hmnet_ros.models.weights import save_weights
+from hmnet_ros.models.weights import FORMAT_VERSION, save_weights
 from hmnet_ros.models.zoo import BUNDLED, cache_folder, cached_path, load_model
 
 NAME = "gen1_hmnet_B1_tbptt.pth"
@@ -178,9 +178,16 @@ def test_our_weights_survive_saving(name, tmp_path):
     assert BUNDLED[name].stat().st_size < 5e6
 
 
+def test_weights_of_format_1_open_without_frame_detail():
+    with safetensors.safe_open(BUNDLED["det-nano"], "pt") as file:
+        header = json.loads(file.metadata()["hmnet_ros"])
+    assert (header["format"], header["spec"]["architecture"].get("detail")) == (1, None)
+    assert load_model("det-nano").backbone.detail is None
+
+
 def test_weights_from_a_later_release_ask_for_an_upgrade(tmp_path):
     safetensors.torch.save_file(
-        {}, tmp_path / "a.safetensors", {"hmnet_ros": json.dumps({"format": 2})}
+        {}, tmp_path / "a.safetensors", {"hmnet_ros": json.dumps({"format": FORMAT_VERSION + 1})}
     )
     with pytest.raises(ModelError, match="upgrade"):
         load_model(tmp_path / "a.safetensors")

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from hmnet_ros.errors import ModelError, SettingError
+from hmnet_ros.models.weights import save_weights
 from hmnet_ros.models.zoo import load_model
 from hmnet_ros.simulation.chance import Chance
 from hmnet_ros.simulation.generator import SceneGenerator
@@ -15,6 +16,14 @@ from hmnet_ros.training.recipe import Recipe
 from hmnet_ros.training.trainer import Trainer
 
 RECIPE = Recipe(iterations=22, batch=2, full_size_share=0.0)
+SEGMENTER = replace(RECIPE, task="segmentation", iterations=4)
+
+
+def changed_by(run):
+    before = {name: tensor.clone() for name, tensor in run.model.state_dict().items()}
+    run.run()
+    after = load_model(run.weights_path).state_dict()
+    return {name for name in after if not torch.equal(after[name], before[name])}
 
 
 def test_a_killed_run_resumes_to_the_same_weights_and_learns(tmp_path):
@@ -35,6 +44,46 @@ def test_a_killed_run_resumes_to_the_same_weights_and_learns(tmp_path):
     assert second["box"] < first["box"]
     with pytest.raises(SettingError, match="batch=2"):
         Trainer(replace(RECIPE, batch=4), tmp_path / "whole")
+
+
+def test_a_run_of_format_1_resumes_after_its_start_has_gained_width_and_detail(tmp_path):
+    recipe = replace(SEGMENTER, start_from=str(start := tmp_path / "start.safetensors"))
+    save_weights(first_model(SEGMENTER, None), start)
+    (run := Trainer(recipe, tmp_path / "run", "cpu")).run()
+    saved = torch.load(path := tmp_path / "run/checkpoint.pt")
+    del saved["recipe"]["stills"], saved["recipe"]["freeze_detail"]
+    torch.save(saved | {"format": 1}, path)
+    save_weights(first_model(replace(SEGMENTER, readout=48, stills=True), None), start)
+
+    resumed = Trainer(replace(recipe, iterations=6), tmp_path / "run", "cpu")
+    assert (resumed.iteration, resumed.model.spec) == (4, run.model.spec)
+    torch.testing.assert_close(resumed.model.state_dict(), run.model.state_dict(), rtol=0, atol=0)
+    assert changed_by(resumed)
+    with pytest.raises(SettingError, match="stills=False"):
+        Trainer(replace(recipe, stills=True), tmp_path / "run")
+
+
+def test_stills_train_only_the_frame_detail_and_freezing_it_trains_only_the_rest(tmp_path):
+    stills = Trainer(replace(SEGMENTER, stills=True), tmp_path / "stills", "cpu")
+    of_stills = changed_by(stills)
+    assert {".".join(name.split(".")[:2]) for name in of_stills} == {
+        "backbone.detail",
+        "head.still",
+    }
+    recipe = replace(SEGMENTER, start_from=str(stills.weights_path), freeze_detail=True)
+    of_streams = changed_by(Trainer(recipe, tmp_path / "streams", "cpu"))
+    assert "head.from_detail.weight" in of_streams
+    assert not of_streams & of_stills
+    assert first_model(replace(recipe, task="depth"), None).backbone.detail is None
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [({"task": "depth"}, "task segmentation"), ({"variant": "B3"}, "takes frames")],
+)
+def test_stills_need_a_segmenter_that_takes_frames(changes, cause):
+    with pytest.raises(SettingError, match=cause):
+        first_model(replace(SEGMENTER, stills=True, **changes), None)
 
 
 def test_a_damaged_checkpoint_is_named_and_kept(tmp_path):

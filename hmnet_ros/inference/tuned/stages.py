@@ -32,4 +32,6 @@ def stages(model: HMNet) -> Iterator[Stage]:
         yield from (Stage(memory, name, level) for name in dict(memory.named_children()))
     if model.spec.uses_frames:
         yield Stage(backbone, "image_write", 2)
+    if backbone.detail is not None:
+        yield Stage(backbone, "detail", 2)
     yield Stage(model, "head", 0)

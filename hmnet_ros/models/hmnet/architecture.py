@@ -37,6 +37,8 @@ class Architecture:
     image_stages: tuple[int, ...] = (64, 128, 256)
     """Channels at strides 4, 8 and so on, down to z3's grid."""
     image_blocks: int = 2
+    detail: int = 0
+    """Channels of the frame detail that a segmentation head reads beside z1. 0 is none."""
 
     @property
     def levels(self) -> int:

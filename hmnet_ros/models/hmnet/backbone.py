@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from hmnet_ros.models.hmnet import operations
 from hmnet_ros.models.hmnet.architecture import Architecture, coarser
+from hmnet_ros.models.hmnet.detail import FrameDetail
 from hmnet_ros.models.hmnet.esca import EventTokens, EventWrite, KeyValues
 from hmnet_ros.models.hmnet.layers import FeedForward, channels_first, channels_last, parameter
 
@@ -19,6 +20,8 @@ PERIODS = (1, 3, 9)
 CYCLE = PERIODS[-1]
 WARM_UP_STEPS = 21
 """The published models were never trained to give an output before this step."""
+_DETAIL = len(PERIODS)
+"""The frame detail is held and shown like the readout of a further level, on z3's cycle."""
 
 
 class Images(NamedTuple):
@@ -95,6 +98,8 @@ class Backbone(nn.Module):
         super().__init__()
         self.event_write = EventWrite(arch)
         self.image_write = operations.image_write(arch) if arch.image_channels else None
+        self.detail = FrameDetail(arch) if arch.detail else None
+        self._detail_width = arch.detail
         self.levels = [Memory(arch, level) for level in range(arch.levels)]
         self.memories = nn.ModuleList(self.levels)
 
@@ -125,17 +130,35 @@ class Backbone(nn.Module):
                 state.visible[level] = state.held.pop(level)
             if phase == 0 and state.step > period:
                 state.messages[level - 1] = memory.message(before[level], before[level - 1])
+        self._pass_detail(state, images)
         state.step += 1
 
     def readouts(self, state: State) -> list[Tensor]:
-        """The visible readouts, finest first. Three levels have them all from step 9 on."""
-        coarse = (state.visible[level] for level in range(1, len(self.levels)))
-        return [self.levels[0].readout(state.z[0]), *coarse]
+        """The visible readouts, finest first, then any frame detail. All are there from step 9."""
+        levels = [*range(1, len(self.levels)), *([] if self.detail is None else [_DETAIL])]
+        return [self.levels[0].readout(state.z[0]), *(state.visible[level] for level in levels)]
 
     def _down_write(self, state: State, level: int) -> Tensor:
         message = state.messages.pop(level, None)
         z = state.z[level]
         return z if message is None else self.levels[level].down_write(z, message)
+
+    def _pass_detail(self, state: State, images: Images | None) -> None:
+        """It lasts one cycle, so that nothing of a frame stays in view when frames stop."""
+        if self.detail is None:
+            return
+        if state.step % CYCLE == 0 and state.step > 0:
+            state.visible[_DETAIL] = state.held.pop(_DETAIL)
+        if not state.takes_image:
+            return
+        if images is not None and images.lanes is None:
+            state.held[_DETAIL] = self.detail(images.pixels)
+            return
+        state.held[_DETAIL] = blank = state.z[0].new_zeros(
+            *state.z[0].shape[:3], self._detail_width
+        )
+        if images is not None:
+            blank[images.lanes] = self.detail(images.pixels).to(blank.dtype)
 
     def _image_write(self, z: Tensor, images: Images | None) -> Tensor:
         if images is None or self.image_write is None:

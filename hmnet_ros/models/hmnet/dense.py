@@ -13,14 +13,20 @@ from hmnet_ros.models.hmnet.layers import chain, channels_first, conv, group_nor
 from hmnet_ros.models.hmnet.necks import FusedPyramid, NoPyramid, TopDownPyramid
 
 
+def _spread(arch: Architecture, inputs: int, outputs: int) -> dict[str, nn.Module]:
+    return {
+        "out": nn.Conv2d(inputs, outputs * arch.subcells**2, 1),
+        "spread": nn.PixelShuffle(arch.subcells) if arch.subcells > 1 else nn.Identity(),
+    }
+
+
 def _predictor(arch: Architecture, outputs: int, norm: nn.Module, act: nn.Module) -> nn.Sequential:
     return chain(
         conv=conv(arch.readout, arch.readout),
         norm=norm,
         act=act,
         dropout=nn.Dropout(0.1),
-        out=nn.Conv2d(arch.readout, outputs * arch.subcells**2, 1),
-        spread=nn.PixelShuffle(arch.subcells) if arch.subcells > 1 else nn.Identity(),
+        **_spread(arch, arch.readout, outputs),
     )
 
 
@@ -36,14 +42,27 @@ class DenseHead(nn.Module):
 
 
 class SegmentationHead(DenseHead):
-    """Gives class logits. ``auxiliary`` reads z1's readout, and serves only the training loss."""
+    """Gives class logits.
+
+    ``auxiliary`` reads z1's readout and ``still`` the frame detail. Both serve only in training.
+    """
 
     def __init__(self, arch: Architecture, classes: int) -> None:
         main, auxiliary = (
             _predictor(arch, classes, nn.BatchNorm2d(arch.readout), nn.ReLU()) for _ in range(2)
         )
         super().__init__((TopDownPyramid if arch.levels == 1 else FusedPyramid)(arch.readout), main)
-        self.auxiliary = auxiliary
+        self.auxiliary, self.from_detail = auxiliary, None
+        if arch.detail:
+            self.still = chain(**_spread(arch, arch.detail, classes))
+            self.from_detail = nn.Linear(arch.detail, arch.readout, bias=False)
+            nn.init.zeros_(self.from_detail.weight)  # so that gaining it changes no result
+
+    def forward(self, *readouts: Tensor) -> Tensor:
+        if self.from_detail is None:
+            return super().forward(*readouts)
+        finest, *coarse, detail = readouts
+        return super().forward(finest + self.from_detail(detail), *coarse)
 
 
 class DepthHead(DenseHead):

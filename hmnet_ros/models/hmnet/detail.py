@@ -1,0 +1,38 @@
+"""A frame's detail, which passes by the memories. This is no part of the paper's HMNet."""
+
+from __future__ import annotations
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from hmnet_ros.models.hmnet.architecture import Architecture
+from hmnet_ros.models.hmnet.layers import channels_first, channels_last, conv_bn_relu, resize
+from hmnet_ros.models.hmnet.operations import ImageBlock
+
+
+class FrameDetail(nn.Module):
+    """From a normalised frame to a map on z1's grid.
+
+    A narrow z3 has a few numbers for a thousand pixels, too few to carry a frame's outlines.
+    """
+
+    def __init__(self, arch: Architecture) -> None:
+        super().__init__()
+        width, half = arch.detail, arch.detail // 2
+        self.fine = nn.Sequential(
+            conv_bn_relu(arch.image_channels, half, arch.stride - 1, arch.stride // 2),
+            conv_bn_relu(half, half),
+            ImageBlock(half, width, 2, projects=True),
+        )
+        self.middle = ImageBlock(width, width, 2, projects=True)
+        self.coarse = nn.Sequential(
+            ImageBlock(width, width, 2, projects=True), ImageBlock(width, width, 1, projects=False)
+        )
+        self.to_middle, self.to_fine = (conv_bn_relu(width, width) for _ in range(2))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        evenly_exposed = F.layer_norm(pixels, [*map(int, pixels.shape[1:])])
+        fine = self.fine(channels_first(evenly_exposed))
+        middle = self.middle(fine)
+        middle = self.to_middle(middle + resize(self.coarse(middle), like=middle))
+        return channels_last(self.to_fine(fine + resize(middle, like=fine)))
