@@ -2,6 +2,7 @@
 
 import json
 from functools import cache
+from itertools import count
 
 import cv2
 import numpy as np
@@ -125,3 +126,14 @@ def test_misuse_is_named():
         Tracker("det-nano", 64, 48)
     with pytest.raises(ModelError, match="is a tracker"):
         Perceiver("track-nano", 64, 48)
+
+
+def test_a_non_finite_output_loses_the_target_for_that_frame_and_is_counted():
+    plain, calls = Tracker("track-nano", 160, 120, device="cpu", tuned=False), count()
+    plain.network.register_forward_hook(lambda *x: x[-1] * torch.nan if next(calls) == 4 else None)
+    follower = Follower(plain)
+    follower.aim(SHOTS[0][2])
+    tracks = run_all(follower, ITEMS)
+    assert [track.state for track in tracks] == ["tracking"] * 5 + ["lost"] + ["tracking"] * 14
+    assert np.isfinite([track.box for track in tracks]).all()
+    assert follower.counters.non_finite_outputs == 1
