@@ -22,6 +22,8 @@ WARM_UP_STEPS = 21
 """The published models were never trained to give an output before this step."""
 _DETAIL = len(PERIODS)
 """The frame detail is held and shown like the readout of a further level, on z3's cycle."""
+_DETAIL_PHASE = 6
+"""It goes stale faster than z3, so it shows as soon as the latest image write can be done."""
 
 
 class Images(NamedTuple):
@@ -40,7 +42,7 @@ class State:
     table: KeyValues
     """Keys and values of all event kinds. They change only with the weights."""
     z3_delay: int = 0
-    """Steps by which z3's writes are put off, up to 7. Its update then ends the cycle.
+    """Steps by which z3's writes are put off, up to 4. Its update then ends the cycle.
 
     No result needs either sooner, and steps become more even.
     """
@@ -147,7 +149,7 @@ class Backbone(nn.Module):
         """It lasts one cycle, so that nothing of a frame stays in view when frames stop."""
         if self.detail is None:
             return
-        if state.step % CYCLE == 0 and state.step > 0:
+        if state.step % CYCLE >= _DETAIL_PHASE and _DETAIL in state.held:
             state.visible[_DETAIL] = state.held.pop(_DETAIL)
         if not state.takes_image:
             return
