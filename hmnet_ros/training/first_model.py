@@ -10,7 +10,7 @@ import torch
 from hmnet_ros.errors import SettingError
 from hmnet_ros.models import ceutrack
 from hmnet_ros.models.catalogue import DATASETS, published_spec
-from hmnet_ros.models.hmnet import VARIANTS, HMNet, ModelSpec
+from hmnet_ros.models.hmnet import VARIANTS, Architecture, HMNet, ModelSpec
 from hmnet_ros.models.weights import Model
 from hmnet_ros.models.zoo import load_hmnet, load_tracker
 from hmnet_ros.simulation.filming import DAVIS346
@@ -63,25 +63,30 @@ def first_model(recipe: Recipe, dataset: Dataset | None) -> Model:
         scale = spec.scale(*dataset.spec.sensor)
         width, height = (-(-side // scale) for side in dataset.spec.sensor)
         spec = replace(spec, sensor=(width, height))
-    if recipe.add_frames and not spec.uses_frames:
-        if spec.architecture.levels < 3:
-            raise SettingError("frames go into z3, so add_frames needs a model of three memories")
-        spec = replace(spec, architecture=replace(spec.architecture, image_channels=3))
-    if recipe.stills and not spec.uses_frames:
-        raise SettingError("stills needs a model that takes frames, or add_frames")
-    detail = spec.architecture.detail or _DETAIL_CHANNELS * recipe.stills
-    detail *= recipe.task == "segmentation"
-    spec = replace(spec, architecture=replace(spec.architecture, detail=detail))
-    if recipe.readout:
-        if recipe.readout % (group := spec.architecture.group_width):
-            raise SettingError(f"readout must be a multiple of {group}, not {recipe.readout}")
-        spec = replace(spec, architecture=replace(spec.architecture, readout=recipe.readout))
     if recipe.generated_share:
         check_classes("with generated_share, the dataset", spec)
-    model = HMNet(replace(spec, lens=recipe.lens))
+    model = HMNet(replace(spec, architecture=_altered(spec.architecture, recipe), lens=recipe.lens))
     if donor:
         _inherit(model, donor)
     return model
+
+
+def _altered(arch: Architecture, recipe: Recipe) -> Architecture:
+    if recipe.add_frames and not arch.image_channels:
+        if arch.levels < 3:
+            raise SettingError("frames go into z3, so add_frames needs a model of three memories")
+        arch = replace(arch, image_channels=3)
+    if recipe.stills and not arch.detail:
+        if not arch.image_channels:
+            raise SettingError("stills needs a model that takes frames, or add_frames")
+        arch = replace(arch, detail=_DETAIL_CHANNELS)
+    if recipe.task != "segmentation":
+        arch = replace(arch, detail=0)
+    if recipe.readout % arch.group_width:
+        raise SettingError(
+            f"readout must be a multiple of {arch.group_width}, not {recipe.readout}"
+        )
+    return replace(arch, readout=recipe.readout or arch.readout)
 
 
 def _following(donor: ModelSpec, wanted: ModelSpec, published: bool) -> ModelSpec:

@@ -151,16 +151,16 @@ class Backbone(nn.Module):
             return
         if state.step % CYCLE >= _DETAIL_PHASE and _DETAIL in state.held:
             state.visible[_DETAIL] = state.held.pop(_DETAIL)
-        if not state.takes_image:
-            return
+        if state.takes_image:
+            state.held[_DETAIL] = self._detail_of(images, self.detail, state.z[0])
+
+    def _detail_of(self, images: Images | None, read: nn.Module, z1: Tensor) -> Tensor:
         if images is not None and images.lanes is None:
-            state.held[_DETAIL] = self.detail(images.pixels)
-            return
-        state.held[_DETAIL] = blank = state.z[0].new_zeros(
-            *state.z[0].shape[:3], self._detail_width
-        )
+            return read(images.pixels)
+        maps = z1.new_zeros(*z1.shape[:3], self._detail_width)
         if images is not None:
-            blank[images.lanes] = self.detail(images.pixels).to(blank.dtype)
+            maps[images.lanes] = read(images.pixels).to(maps.dtype)
+        return maps
 
     def _image_write(self, z: Tensor, images: Images | None) -> Tensor:
         if images is None or self.image_write is None:
