@@ -51,8 +51,9 @@ def test_a_batch_equals_its_streams_run_alone(build):
 
 
 @torch.no_grad()
-@pytest.mark.parametrize("delay", [1, 4])
-@pytest.mark.parametrize("build", [nano, detailed])
+@pytest.mark.parametrize(
+    ("build", "delay"), [(nano, 1), (nano, 4), (nano, 7), (detailed, 1), (detailed, 4)]
+)
 def test_putting_off_z3_changes_no_output(build, delay):
     model = build()
     assert torch.equal(outputs(model, [0], delay, 30), outputs(model, [0], 0, 30))

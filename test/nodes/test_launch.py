@@ -13,7 +13,6 @@ import pytest
 
 pytest.importorskip("launch_testing", reason="launch_testing comes only with a ROS installation")
 
-from hmnet_ros.msg import Track
 from nodes.harness import collect
 from support import ROOT
 from vision_msgs.msg import Detection3DArray
@@ -91,10 +90,8 @@ def test_perception_runs_every_task_under_a_namespace_and_arguments_beat_the_fil
 def test_tracking_starts_from_a_box_or_from_a_detections_id(words, drive):
     arguments = *words.split(), "namespace:=front", f"bag:={drive}"
     with closing(Listener("tracking", "/front")) as listener, launched(*arguments):
-        # The bag waits only for the nodes, so DDS may find this listener after the first results.
-        tracks = collect(listener, Track, "/front/hmnet_tracking/track")
-        listener.wait(lambda: tracks and listener.stats and listener.stats.steps == 20, 180)
-        assert tracks[-1].target == 1
+        listener.wait(lambda: listener.stats and listener.stats.steps == 20, 180)
+        assert listener.finish().messages[-1].target == 1
 
 
 @pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command")

@@ -42,9 +42,9 @@ class State:
     table: KeyValues
     """Keys and values of all event kinds. They change only with the weights."""
     z3_delay: int = 0
-    """Steps by which z3's writes are put off, up to 4. Its update then ends the cycle.
+    """Steps by which z3's writes are put off, up to 7, or 4 with frame detail.
 
-    No result needs either sooner, and steps become more even.
+    Its update then ends the cycle. No result needs either sooner, and steps become more even.
     """
     step: int = 0
     """The number of the next step."""
