@@ -24,15 +24,15 @@ _SIDE_MIDDLES = np.array([(0, 0.5), (0.5, 0), (1, 0.5), (0.5, 1)])
 """Where an object is taken to touch its box. The corners are mostly background."""
 
 
-def check_calibration(info: Any, sensor: tuple[int, int]) -> None:
+def check_calibration(info: Any, sensor: tuple[int, int], source: str = "camera_info") -> None:
     """Raise :class:`CalibrationError` unless a ``CameraInfo`` has intrinsics for this size."""
     if info is None:
         raise CalibrationError("no camera_info has arrived")
     if not (np.isfinite([*info.k, *info.d, *info.r, *info.p]).all() and info.k[0] > 0 < info.k[4]):
-        raise CalibrationError("camera_info is all zero or not a calibration")
+        raise CalibrationError(f"{source} is all zero or not a calibration")
     if (info.width, info.height) != sensor:
         raise CalibrationError(
-            f"camera_info is for {info.width}x{info.height} pixels, not {sensor[0]}x{sensor[1]}"
+            f"{source} is for {info.width}x{info.height} pixels, not {sensor[0]}x{sensor[1]}"
         )
 
 
@@ -40,18 +40,19 @@ class Lens:
     """What a ``sensor_msgs/CameraInfo`` says of a sensor of this width and height.
 
     Raises:
-        CalibrationError: If it is None, empty, for another size, or of an unknown model.
+        CalibrationError: If it is None, empty, for another size, or of an unknown model. The
+            message calls it ``source``.
     """
 
-    def __init__(self, info: Any, sensor: tuple[int, int]) -> None:
-        check_calibration(info, sensor)
+    def __init__(self, info: Any, sensor: tuple[int, int], source: str = "camera_info") -> None:
+        check_calibration(info, sensor, source)
         self._k, self._d = np.reshape(info.k, (3, 3)), np.array(info.d, float)
         self._fisheye = info.distortion_model in _FISHEYE
         if not self._d.any():
             self._d = np.zeros(4)
         elif len(self._d) not in _COEFFICIENTS.get(info.distortion_model, ()):
             raise CalibrationError(
-                f"camera_info has {len(self._d)} coefficients of {info.distortion_model[:40]!r}, "
+                f"{source} has {len(self._d)} coefficients of {info.distortion_model[:40]!r}, "
                 f"which is not a whole model of {', '.join(_COEFFICIENTS)}"
             )
         turn = np.reshape(info.r, (3, 3)) if np.any(info.r) else np.eye(3)
