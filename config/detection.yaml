@@ -3,7 +3,7 @@
   ros__parameters:
     # A name from the zoo, or a checkpoint's path. auto is the task's default.
     model: "auto"
-    # auto, cpu, cuda or cuda:N.
+    # Where the model runs: auto, cpu, cuda or cuda:N. auto is the CPU for a bundled model, and CUDA, where it works, for any other.
     device: "auto"
     # Use the faster operators. false runs plain torch in float32.
     tuned: true

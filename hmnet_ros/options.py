@@ -20,7 +20,11 @@ class ModelOptions(Settings):
         "auto",
         "A name from the zoo, or a checkpoint's path. auto is the task's default.",
     )
-    device: str = setting("auto", "auto, cpu, cuda or cuda:N.")
+    device: str = setting(
+        "auto",
+        "Where the model runs: auto, cpu, cuda or cuda:N. "
+        "auto is the CPU for a bundled model, and CUDA, where it works, for any other.",
+    )
     tuned: bool = setting(True, "Use the faster operators. false runs plain torch in float32.")
     threads: int = setting(
         0, "For the tuned CPU path. 0 is one for each core, shared among nodes.", limits=(0, 256)
@@ -51,14 +55,7 @@ class ModelOptions(Settings):
     )
 
     def model_name(self, task: str | None) -> str:
-        from hmnet_ros.inference.devices import choose_device
-
-        if self.model != "auto":
-            return self.model
-        task = task or "detection"
-        if task == "detection" and choose_device(self.device).type == "cpu":
-            return TASKS[task].bundled_model  # no published detector keeps the 5 ms step there
-        return TASKS[task].default_model
+        return TASKS[task or "detection"].default_model if self.model == "auto" else self.model
 
     def perceiver(
         self, task: str | None, width: int, height: int, counters: Counters | None = None

@@ -14,7 +14,7 @@ class Task(NamedTuple):
 
 
 TASKS = {
-    "detection": Task("gen1-b1", "det-nano", None),
+    "detection": Task("det-nano", "det-nano", None),
     "segmentation": Task("dsec-b3", "seg-nano", 20.0),
     "depth": Task("mvsec-b3-fuse", "depth-nano", 20.0),
     "tracking": Task("track-nano", "track-nano", None),

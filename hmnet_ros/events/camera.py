@@ -52,6 +52,9 @@ class CameraStream:
         self._newcomer: tuple[int, int, str] | None = None
         self._early_images: deque[tuple[Header, NDArray[np.uint8]]] = deque(maxlen=4)
         self._misfits = self._leap = 0
+        self._frame_seen_at_ns: int | None = None
+        """The latest event's time when the last frame came."""
+        self._frames_on_host_clock: bool | None = None
 
     def read(self, message: Message) -> list[Events | Frame]:
         """What a message yields. Raises :class:`MessageError`, after counting it, if it is bad."""
@@ -160,16 +163,18 @@ class CameraStream:
 
     def _frame_time(self, header: Header, pixels: NDArray[np.uint8], newest_ns: int) -> int:
         """A DAVIS stamps its own frames on the events' clock; any other camera on the host's."""
-        readings = [header.stamp_ns - self.clock.offset_ns, header.stamp_ns]
-        if header.frame_id == self.frame_id or pixels.shape[1::-1] == self.sensor:
-            readings.reverse()
-        for t_ns in readings:
-            if abs(t_ns - newest_ns) <= _FRAME_REACH_NS:
-                self._misfits = 0
-                return t_ns
-        self._misfits += 1
+        foreign = header.frame_id != self.frame_id and pixels.shape[1::-1] != self.sensor
+        readings = {False: header.stamp_ns, True: header.stamp_ns - self.clock.offset_ns}
+        events_go_on, self._frame_seen_at_ns = newest_ns != self._frame_seen_at_ns, newest_ns
+        for on_host_clock in (foreign, not foreign):
+            if abs(readings[on_host_clock] - newest_ns) <= _FRAME_REACH_NS:
+                self._misfits, self._frames_on_host_clock = 0, on_host_clock
+                return readings[on_host_clock]
+        # Frames that have fitted rightly leave the last event behind when events cease.
+        known = self._frames_on_host_clock
+        self._misfits += events_go_on or known is None
         if self._misfits < _MISFITS_THAT_CONFIRM:  # it may be the first sign of a jump or a pause
-            return readings[0]
+            return readings[foreign if known is None else known]
         self.counters.unclocked_frames += 1
         return newest_ns
 

@@ -17,6 +17,8 @@ LATE_NS = 10 * MS
 MAX_GAP_NS = 500 * MS
 """A longer silence is a jump."""
 MAX_WINDOW_EVENTS = 4_000_000
+FRAME_LEAD_NS = 100 * MS
+"""How far a frame may be ahead of events that are still on their way."""
 
 _GAP_EVENTS = 8
 _JUMP_EVENTS = 16
@@ -65,12 +67,53 @@ def _extend_run(
     return len(t_ns), False
 
 
+class _FrameClock:
+    """The time that frames keep, for when events cease."""
+
+    def __init__(self) -> None:
+        self.reached_ns: int | None = None
+        """How far frames have gone on from the open window without a jump. None if none has."""
+        self.passed_ns: int | None = None
+        """No earlier event is expected any more. None unless a frame came after the last events."""
+        self._frame_ns: int | None = None
+        self._follows_frame = False
+        self._lead_ns = 0
+        self._jump_ns: int | None = None
+
+    def note_events(self, first_ns: int) -> None:
+        if self._follows_frame and self._frame_ns is not None:
+            # Frames that habitually come early say that much less about the events.
+            self._lead_ns = max(0, self._frame_ns - first_ns)
+        self._follows_frame = False
+        self.passed_ns = self._jump_ns = None
+
+    def note_frame(self, t_ns: int, open_ns: int | None) -> int | None:
+        """Returns the time to which the frames have jumped, once that is confirmed."""
+        before_ns, self._frame_ns, self._follows_frame = self._frame_ns, t_ns, True
+        reached_ns, now_ns, jump_ns = self.reached_ns, t_ns - self._lead_ns, None
+        if not (_is_near(t_ns, reached_ns) or _is_near(t_ns, open_ns)):
+            if self._jump_ns is None or not _is_near(t_ns, before_ns):
+                self._jump_ns = t_ns
+            if reached_ns is None or now_ns - self._jump_ns <= MAX_GAP_NS:
+                return None
+            reached_ns = jump_ns = self._jump_ns
+        # The frame before has to agree, so that one wrong stamp moves nothing.
+        self.passed_ns = None if reached_ns is None else min(reached_ns, now_ns - FRAME_LEAD_NS)
+        self.reached_ns, self._jump_ns = t_ns, None
+        return jump_ns
+
+
+def _is_near(t_ns: int, other_ns: int | None) -> bool:
+    return other_ns is not None and abs(t_ns - other_ns) <= MAX_GAP_NS
+
+
 class Windower:
     """Takes events with :meth:`push`, and gives the windows that they close with :meth:`pop`.
 
     Each event is judged only by those before it, so it does not matter how they are split. Events
     far from the open window are set aside as a run, until those after them confirm a gap or a jump,
-    or show them to be strays.
+    or show them to be strays. When events cease for longer than a gap, the frames that are noted
+    with :meth:`note_frame` close the windows.
     """
 
     def __init__(self, start_ns: int | None = None, counters: Counters | None = None) -> None:
@@ -79,13 +122,16 @@ class Windower:
         """The length of the windows that open from now on."""
         self._start_ns, self._end_ns = start_ns or 0, (start_ns or 0) + STEP_NS
         self._started, self._skips_earlier = start_ns is not None, start_ns is not None
-        self._after_jump = self._resumes = False
+        self._after_jump = self._resumes = self._has_events = False
         self._trusted = 0
         self._input: deque[Events] = deque()
         self._open: list[Events] = []
         self._open_count = 0
         self._run: list[Events] = []
         self._run_state = np.zeros(3, np.int64)
+        self._frames = _FrameClock()
+        self._ceased_ns: int | None = None
+        """The start of the first window that frames closed. None while events close them."""
 
     def push(self, events: Events) -> None:
         if self._skips_earlier:
@@ -94,9 +140,16 @@ class Windower:
             events = events[len(events) if self._skips_earlier else int(begun.argmax()) :]
         if len(events):
             self._input.append(events)
+            self._frames.note_events(int(events.t_ns[0]))
+
+    def note_frame(self, t_ns: int) -> None:
+        """Note a frame's time. Frames that come before any event start nothing."""
+        jump_ns = self._frames.note_frame(t_ns, self._end_ns if self._has_events else None)
+        if jump_ns is not None and not self._input:
+            self._jump_to(jump_ns)
 
     def pop(self) -> Window | None:
-        """The next closed window, or None if it takes more events to close one."""
+        """The next closed window, or None if it takes more of the stream to close one."""
         while self._input:
             t_ns = int(self._input[0].t_ns[0])
             if not self._started:
@@ -106,7 +159,10 @@ class Windower:
                 self._open_at(t_ns - (t_ns - self._end_ns) % STEP_NS)
             self._resumes = False
             low, high = self._start_ns - LATE_NS, self._end_ns + LATE_NS
-            if self._run or not (self._trusted or low <= t_ns < high):
+            if self._ceased_ns is not None and self._ceased_ns - LATE_NS <= t_ns < low:
+                overtaken, _ = _count_within(self._input[0].t_ns, self._ceased_ns - LATE_NS, low)
+                self.counters.dropped_events += len(self._take(overtaken))
+            elif self._run or not (self._trusted or low <= t_ns < high):
                 self._examine_run(low, high)
             elif t_ns >= self._end_ns:
                 return self._close()
@@ -114,14 +170,24 @@ class Windower:
                 count, late = _count_within(self._input[0].t_ns, low, self._end_ns)
                 self.counters.late_events += late
                 self._admit(self._take(max(count, 1)))
-        return None
+        passed_ns = self._frames.passed_ns
+        return None if passed_ns is None else self._pop_by_frames(passed_ns)
 
     def flush(self) -> list[Window]:
-        """Close all windows up to the last event's, as at the end of a stream."""
+        """Close all windows up to the last event's, as at the end of a stream.
+
+        If the frames went on well past that event, close those up to the last frame too.
+        """
         windows = list(iter(self.pop, None))
         if self._run:
             self._settle_run(confirmed=self._run_is_gap())
             windows += iter(self.pop, None)
+        last_ns = self._frames.reached_ns
+        if last_ns is not None and (
+            self._ceased_ns is not None or last_ns - self._end_ns > FRAME_LEAD_NS
+        ):
+            while self._start_ns <= last_ns:
+                windows.append(self._close())
         return [*windows, self._close()] if self._open else windows
 
     def discard(self) -> None:
@@ -130,6 +196,27 @@ class Windower:
         self._input, self._run, self._open = deque(), [], []
         self._trusted = self._open_count = 0
         self._resumes = True
+
+    def _pop_by_frames(self, passed_ns: int) -> Window | None:
+        if self._run and self._run_is_gap() and self._run_state[0] < passed_ns + LATE_NS:
+            self._settle_run(confirmed=True)
+            return self.pop()
+        if self._ceased_ns is None:
+            # Until then the events may only be held up, and nothing is lost by waiting for them.
+            if passed_ns + FRAME_LEAD_NS - self._end_ns <= MAX_GAP_NS:
+                return None
+            self._ceased_ns = self._start_ns
+        if passed_ns < self._end_ns:
+            return None
+        if self._resumes:
+            self._resumes = False
+            self._open_at(passed_ns - (passed_ns - self._end_ns) % STEP_NS - self.duration_ns)
+        return self._close()
+
+    def _jump_to(self, start_ns: int) -> None:
+        self.counters.resets += 1
+        self._after_jump, self._ceased_ns = True, None
+        self._open_at(start_ns)
 
     def _take(self, count: int) -> Events:
         events = self._input.popleft()
@@ -140,6 +227,7 @@ class Windower:
         return events[:count]
 
     def _admit(self, events: Events) -> None:
+        self._ceased_ns, self._has_events = None, True
         room = MAX_WINDOW_EVENTS - self._open_count
         self.counters.dropped_events += max(0, len(events) - room)
         if room:
@@ -158,7 +246,8 @@ class Windower:
         return window
 
     def _run_is_gap(self) -> bool:
-        return bool(0 <= self._run_state[0] - self._end_ns <= MAX_GAP_NS)
+        first_ns, frames_ns = int(self._run_state[0]), self._frames.reached_ns
+        return self._end_ns <= first_ns <= max(self._end_ns, frames_ns or 0) + MAX_GAP_NS
 
     def _examine_run(self, low: int, high: int) -> None:
         t_ns = self._input[0].t_ns
@@ -176,8 +265,7 @@ class Windower:
             self.counters.stray_events += len(run)
             return
         if not self._run_is_gap():
-            self.counters.resets += 1
-            self._after_jump = True
-            self._open_at(int(run.t_ns[0]))
+            self._frames = _FrameClock()
+            self._jump_to(int(run.t_ns[0]))
         self._input.appendleft(run)
         self._trusted = len(run)

@@ -43,7 +43,8 @@ class Perceiver:
         model: A name from the zoo, or a checkpoint's path.
         width: Of the sensor, in pixels.
         height: Likewise.
-        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``. ``auto`` is the CPU for a bundled model,
+            and CUDA, where it works, for any other.
         tuned: Swap in faster operators. False runs the plain torch modules in float32.
         score_threshold: The least score of a box. By default, the model's own.
         start_ns: The first window's start. By default, the first event's time.
@@ -79,7 +80,7 @@ class Perceiver:
             raise SettingError(f"score_threshold must be from 0 to 1, not {score_threshold}")
         if output_rate is not None and not output_rate > 0:
             raise SettingError(f"output_rate must be above 0, not {output_rate}")
-        self.device = choose_device(device)
+        self.device = choose_device(device, model)
         self._model = load_hmnet(model, self.sensor).requires_grad_(False).to(self.device)
         self.spec = spec = self._model.spec
         self.score_threshold = spec.score_threshold if score_threshold is None else score_threshold
@@ -137,6 +138,7 @@ class Perceiver:
     def submit(self, item: Events | Frame) -> None:
         """The first half of :meth:`feed`: take an item without running the model."""
         if isinstance(item, Frame):
+            self._windows.note_frame(item.t_ns)
             if self.spec.uses_frames:
                 self._frames.add(Frame(item.t_ns, item.pixels.copy()))
             return

@@ -59,7 +59,7 @@ class Tracker:
         model: ``track-nano``, or the path of our weights or of the authors' checkpoint.
         width: Of the sensor, in pixels. Frames of another size are resized to it.
         height: Likewise.
-        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        device: As for :class:`Perceiver`.
         tuned: Swap in faster operators. False runs the plain torch modules in float32.
         score_threshold: Below it, the target is lost. By default, the model's own. With 0 it never
             is, as in the authors' code.
@@ -85,7 +85,7 @@ class Tracker:
         check_sensor(*self.sensor)
         if score_threshold is not None and not 0 <= score_threshold <= 1:
             raise SettingError(f"score_threshold must be from 0 to 1, not {score_threshold}")
-        self.device = choose_device(device)
+        self.device = choose_device(device, model)
         self._model = load_tracker(model).requires_grad_(False).to(self.device)
         self.spec = spec = self._model.spec
         self.score_threshold = spec.score_threshold if score_threshold is None else score_threshold
