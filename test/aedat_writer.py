@@ -13,7 +13,7 @@ def finished(builder, identifier):
     return bytes(builder.Output())
 
 
-def header(width, height):
+def header(width, height, index_position):
     streams = "".join(
         f'<node name="{i}"><attr key="typeIdentifier">{kind}</attr><node name="info">'
         f'<attr key="sizeX">{width}</attr><attr key="sizeY">{height}</attr></node></node>'
@@ -22,6 +22,7 @@ def header(width, height):
     builder = flatbuffers.Builder()
     text = builder.CreateString(f'<dv><node name="outInfo">{streams}</node></dv>')
     builder.StartObject(3)
+    builder.PrependInt64Slot(1, index_position, 0)
     builder.PrependUOffsetTRelativeSlot(2, text, 0)
     return b"#!AER-DAT4.0\r\n" + finished(builder, b"IOHE")
 
@@ -51,10 +52,17 @@ def frame_packet(frame):
     return finished(builder, b"FRME")
 
 
-def write_aedat4(path, pairs):
-    """From grey frames, each with the events before it."""
-    with path.open("wb") as file:
-        file.write(header(*pairs[0][0].pixels.shape[::-1]))
-        for frame, events in pairs:
-            for stream, packet in enumerate([event_packet(events), frame_packet(frame)]):
-                file.write(struct.pack("<ii", stream, len(packet)) + packet)
+def write_aedat4(path, pairs, closed=True):
+    """From grey frames, each with the events before it. A killed recorder writes no index."""
+    body = b"".join(
+        struct.pack("<ii", stream, len(packet)) + packet
+        for frame, events in pairs
+        for stream, packet in enumerate([event_packet(events), frame_packet(frame)])
+    )
+    size, builder = pairs[0][0].pixels.shape[::-1], flatbuffers.Builder()
+    start = header(*size, -1)
+    if closed:
+        builder.StartObject(1)
+        start = header(*size, len(start) + len(body))
+        body += finished(builder, b"FTAB")
+    path.write_bytes(start + body)

@@ -1,9 +1,13 @@
-"""Writes events in the layouts of Prophesee, DSEC and MVSEC."""
+"""Writes events in the layouts of Prophesee, DSEC and MVSEC, and messages in each kind of bag."""
 
 import h5py
 import hdf5plugin
 import numpy as np
+from rosbags import rosbag1, rosbag2
 from support import evt3_words
+
+from hmnet_ros.events.messages import typestore
+from hmnet_ros.recordings.recording import DRIVER_TOPICS
 
 
 def columns(events):
@@ -44,3 +48,25 @@ def write_mvsec(path, events, frames=(), sides=("left",)):
             if frames:
                 file[f"davis/{side}/image_raw"] = [frame.pixels for frame in frames]
                 file[f"davis/{side}/image_raw_ts"] = [frame.t_ns / 1e9 for frame in frames]
+
+
+def write_storage(path, storage, deliveries, compression=None):
+    """``compression`` is a format's name for ROS 1, and else a mode's."""
+    ros1 = storage == "ros1"
+    plugin = rosbag2.StoragePlugin.MCAP if storage == "mcap" else rosbag2.StoragePlugin.SQLITE3
+    writer = (
+        rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=9, storage_plugin=plugin)
+    )
+    if compression and ros1:
+        writer.set_compression(writer.CompressionFormat[compression])
+    elif compression:
+        writer.set_compression(rosbag2.CompressionMode[compression], rosbag2.CompressionFormat.ZSTD)
+    with writer:
+        store = typestore("ros1" if ros1 else "cdr")
+        connections = {
+            t.name: writer.add_connection(t.name, t.type, typestore=store) for t in DRIVER_TOPICS
+        }
+        for arrival_ns, topic, message in deliveries:
+            data = typestore().cdr_to_ros1(message.data, message.type) if ros1 else message.data
+            writer.write(connections[topic], arrival_ns, data)
+    return path

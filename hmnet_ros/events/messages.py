@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
@@ -18,6 +18,9 @@ from rosbags.typesys.store import Typestore
 from hmnet_ros.errors import MessageError
 from hmnet_ros.events.codecs import encode_mono
 from hmnet_ros.events.data import SECOND, Events, Frame
+
+if TYPE_CHECKING:
+    from hmnet_ros.geometry.calibration import Calibration
 
 EVENT_PACKET = "event_camera_msgs/msg/EventPacket"
 EVENT_ARRAY = "dvs_msgs/msg/EventArray"
@@ -180,10 +183,22 @@ def camera_info(
     """For a lens without distortion, given its focal length and principal point."""
     focal, cx, cy = intrinsics
     projection = np.array([[focal, 0, cx, 0], [0, focal, cy, 0], [0, 0, 1, 0]])
+    matrices = np.zeros(5), projection[:, :3], np.eye(3), projection
+    return _camera_info(header, width, height, "plumb_bob", matrices)
+
+
+def camera_info_message(header: Header, calibration: Calibration) -> Message:
+    c = calibration
+    return _camera_info(header, c.width, c.height, c.distortion_model, (c.d, c.k, c.r, c.p))
+
+
+def _camera_info(
+    header: Header, width: int, height: int, model: str, matrices: Iterable[ArrayLike]
+) -> Message:
     whole: Any = typestore().types["sensor_msgs/msg/RegionOfInterest"]
-    matrices = np.zeros(5), projection[:, :3].ravel(), np.eye(3).ravel(), projection.ravel()
+    flat = (np.ravel(matrix).astype(float) for matrix in matrices)
     return _serialise(
-        CAMERA_INFO, header, height, width, "plumb_bob", *matrices, 0, 0, whole(0, 0, 0, 0, False)
+        CAMERA_INFO, header, height, width, model, *flat, 0, 0, whole(0, 0, 0, 0, False)
     )
 
 

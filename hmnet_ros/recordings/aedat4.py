@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,9 @@ import numpy as np
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.recordings.recording import DRIVER_TOPICS, Recording
+from hmnet_ros.recordings.time_units import END_OF_TIME_NS
+
+_MAGIC_SIZE = len(b"#!AER-DAT4.0\r\n")
 
 
 class Aedat4(Recording):
@@ -35,6 +39,10 @@ class Aedat4(Recording):
             )
         self.width, self.height = cameras[0]["width"], cameras[0]["height"]
         self.topics = list(DRIVER_TOPICS[: 2 if frames and imagers else 1])
+        if not 0 <= _index_position(path) < path.stat().st_size:
+            self._note_damage(
+                path, "has no index, as its recorder did not finish or it was cut short"
+            )
 
     def frame_events(self, window: str) -> Iterator[tuple[int, Events]]:
         """Each frame's stamp, with the events of its ``exposure``, its ``readout``, or the
@@ -45,7 +53,7 @@ class Aedat4(Recording):
             if "frame" in packet:
                 frames.append(packet["frame"] | {"pixels": None})
             elif "events" in packet:
-                packets.append(_events(packet["events"]))
+                packets.append(self._valid(_events(packet["events"])))
         events = Events.join(packets)
         for before, frame in zip([None, *frames], frames, strict=False):
             limits_us = {
@@ -59,17 +67,31 @@ class Aedat4(Recording):
     def _stored_items(self) -> Iterator[Events | Frame]:
         for packet in self._packets():
             if "frame" in packet and len(self.topics) > 1:
-                self.counters.frames += 1
-                yield Frame(packet["frame"]["t"] * 1000, _pixels(packet["frame"]["pixels"]))
-            elif len(packet.get("events", ())):
-                self.counters.events += len(packet["events"])
-                yield _events(packet["events"])
+                t_ns = packet["frame"]["t"] * 1000
+                if 0 <= t_ns < END_OF_TIME_NS:
+                    self.counters.frames += 1
+                    yield Frame(t_ns, _pixels(packet["frame"]["pixels"]))
+                else:
+                    self.counters.bad_messages += 1
+            elif "events" in packet and len(events := self._valid(_events(packet["events"]))):
+                yield events
 
     def _packets(self) -> Iterator[Any]:
         try:
             yield from aedat.Decoder(self.path)
         except RuntimeError as error:
-            raise RecordingError(f"{self.path} is damaged or cut short: {error}") from error
+            self._note_damage(self.path, f"is damaged or cut short ({error})")
+
+
+def _index_position(path: Path) -> int:
+    """The second field of the header's flatbuffer. It is -1 until the recorder closes the file."""
+    with path.open("rb") as file:
+        file.seek(_MAGIC_SIZE)
+        header = file.read(int.from_bytes(file.read(4), "little"))
+    (table,) = struct.unpack_from("<I", header)
+    fields = table - struct.unpack_from("<i", header, table)[0]
+    (offset,) = struct.unpack_from("<H", header, fields + 6)
+    return struct.unpack_from("<q", header, table + offset)[0] if offset else -1
 
 
 def _events(stored: Any) -> Events:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -11,32 +12,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmnet_ros.events import Events
-from hmnet_ros.recordings.bare import CHUNK, BareRecording, events_from
+from hmnet_ros.recordings.bare import CHUNK, ColumnFile
 
 _NAMES = "txyp"
 _MOST_DISORDER = 0.2
 """If the first column falls in more of its rows than this, it is not time."""
 
 
-class Arrays(BareRecording):
+class Arrays(ColumnFile):
     format = "NumPy"
-    encoding = "t in microseconds, x, y, p"
 
-    def __init__(self, path: Path, sensor: tuple[int, int] | None) -> None:
-        super().__init__(path)
+    def __init__(self, path: Path, sensor: tuple[int, int] | None, time_unit: str | None) -> None:
+        super().__init__(path, time_unit)
+        self.encoding = f"t in {self.time_unit}, x, y, p"
         with self._failures_named():
             next(self._chunks(0), None)
         self._set_sensor(sensor)
+        self._check_unit()
 
     def _chunks(self, from_us: int) -> Iterator[Events]:
         zipped = self.path.suffix.lower() == ".npz"
-        for t_us, *rest in self._from_npz() if zipped else self._from_npy():
-            if np.count_nonzero(t_us[1:] < t_us[:-1]) > _MOST_DISORDER * len(t_us):
+        for t, *rest in self._from_npz() if zipped else self._from_npy():
+            if np.count_nonzero(t[1:] < t[:-1]) > max(1, _MOST_DISORDER * len(t)):
                 raise ValueError("its times do not rise: the order must be t, x, y, p")
-            yield events_from(t_us, *rest)
+            yield self._events(t, *rest)
 
     def _from_npy(self) -> Iterator[list[NDArray[Any]]]:
-        array = np.lib.format.open_memmap(self.path, "r")
+        array = self._map_rows()
         named = array.ndim == 1 and set(_NAMES) <= set(array.dtype.names or ())
         if not named and (array.shape[1:] != (4,) or array.dtype.kind not in "iuf"):
             raise ValueError(
@@ -46,17 +48,34 @@ class Arrays(BareRecording):
             rows = np.array(array[start : start + CHUNK])
             yield [rows[name] for name in _NAMES] if named else list(rows.T)
 
+    def _map_rows(self) -> NDArray[Any]:
+        """The rows that are whole."""
+        with self.path.open("rb") as file:
+            shape, by_column, dtype = _header(file)
+            start = file.tell()
+        row_size = max(1, math.prod(shape[1:]) * dtype.itemsize)
+        whole = (self.path.stat().st_size - start) // row_size
+        if by_column or not shape or dtype.hasobject or not 0 < whole < shape[0]:
+            return np.lib.format.open_memmap(self.path, "r")
+        self._note_damage(self.path, f"is cut short after {whole} of {shape[0]} events")
+        return np.memmap(self.path, dtype, "r", start, (whole, *shape[1:]))
+
     def _from_npz(self) -> Iterator[tuple[NDArray[Any], ...]]:
         with ZipFile(self.path) as archive:
             columns = [_streamed(archive.open(f"{name}.npy")) for name in _NAMES]
             yield from zip(*columns, strict=True)
 
 
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    if np.lib.format.read_magic(file) == (1, 0):
+        return np.lib.format.read_array_header_1_0(file)
+    return np.lib.format.read_array_header_2_0(file)
+
+
 def _streamed(file: IO[bytes]) -> Iterator[NDArray[Any]]:
     """``numpy.load`` would unpack a whole array at once."""
     with file:
-        np.lib.format.read_magic(file)
-        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        shape, _, dtype = _header(file)
         if len(shape) != 1 or dtype.kind not in "biuf":
             raise ValueError(f"t, x, y and p must be columns of numbers, not {dtype} {shape}")
         while data := file.read(CHUNK * dtype.itemsize):

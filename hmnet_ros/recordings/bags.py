@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import logging
+import shutil
+import sqlite3
+import tempfile
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import takewhile
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-import yaml
-from rosbags import rosbag1, rosbag2
 from rosbags.interfaces import (
-    Connection,
     Qos,
     QosDurability,
     QosHistory,
@@ -21,21 +22,19 @@ from rosbags.interfaces import (
     QosTime,
 )
 
-from hmnet_ros.errors import MessageError, RecordingError
+from hmnet_ros.errors import HmnetError, MessageError, RecordingError
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.events.camera import CameraStream
-from hmnet_ros.events.messages import (
-    CAMERA_INFO,
-    EVENT_LAYOUTS,
-    IMAGE,
-    IMAGE_TYPES,
-    Message,
-    typestore,
-)
+from hmnet_ros.events.images import decode_image
+from hmnet_ros.events.messages import CAMERA_INFO, EVENT_LAYOUTS, IMAGE_TYPES, Message, typestore
 from hmnet_ros.recordings.recording import Delivery, Recording, Topic
+from hmnet_ros.recordings.storage.base import Storage
+from hmnet_ros.recordings.storage.compression import unpack_message
+from hmnet_ros.recordings.storage.parts import ROS1_ENDINGS, find_parts, open_part
+from hmnet_ros.recordings.storage.sqlite import BagWriter
+from hmnet_ros.recordings.topics import beside, choose_topic, frame_candidates, is_own_frame
 
-_EVENTS_FIRST_DIGEST = "732c9cc0"
-"""Of a rare ROS 1 variant of EventArray, which must not be read as the usual one."""
+_IMAGES_TRIED = 4
 _FOREVER = QosTime(9223372036, 854775807)
 _DEFAULT_QOS = Qos(
     history=QosHistory.KEEP_LAST,
@@ -56,49 +55,80 @@ class Bag(Recording):
 
     def __init__(self, path: Path, events_topic: str | None, image_topic: str | None) -> None:
         super().__init__(path)
-        ros1 = path.suffix == ".bag" and path.is_file()
+        ros1 = path.name.endswith(ROS1_ENDINGS) and path.is_file()
         self.format = "ROS 1 bag" if ros1 else "ROS 2 bag"
         self._serialisation: Literal["cdr", "ros1"] = "ros1" if ros1 else "cdr"
-        found: dict[str, Topic] = {}
-        for reader in self._readers():
-            found |= {c.topic: _topic(c) for c in reader.connections if c.msgcount}
-        events = self._choose(found, events_topic, tuple(EVENT_LAYOUTS), "events_topic")
+        self._parts: dict[Path, Storage] = {}
+        found = self._open_parts()
+        events = choose_topic(path, found, events_topic, tuple(EVENT_LAYOUTS), "events_topic")
         if events is None:
             others = ", ".join(f"{topic.name} ({topic.type})" for topic in found.values())
             raise RecordingError(f"{path} has no event topic, only: {others or 'none'}")
-        near = _beside(events.name, found) if image_topic is None else found
-        images = None
-        if image_topic != "":
-            images = self._choose(near, image_topic, IMAGE_TYPES, "image_topic")
+        camera, images = self._read_geometry(events), None
+        if image_topic is None:
+            candidates = frame_candidates(events.name, found)
+            images = next((t for t in candidates if self._holds_own_frames(t, camera)), None)
+        elif image_topic:
+            images = choose_topic(path, found, image_topic, IMAGE_TYPES, "image_topic")
         self._camera_topics = [events, *([images] if images else [])]
-        info = found.get(events.name.rpartition("/")[0] + "/camera_info")
+        self._foreign_images = [
+            topic.name
+            for topic in found.values()
+            if topic.type in IMAGE_TYPES and image_topic is None
+        ]
+        info = found.get(beside(events.name, "camera_info"))
         self.topics = self._camera_topics + ([info] if info and info.type == CAMERA_INFO else [])
-        self._read_geometry()
 
-    def _choose(
-        self, found: dict[str, Topic], name: str | None, types: Sequence[str], option: str
-    ) -> Topic | None:
-        fitting = {topic.name: topic for topic in found.values() if topic.type in types}
-        if name is None and len(fitting) <= 1:
-            return next(iter(fitting.values()), None)
-        if name not in fitting:
-            cause = f"has no {option} {name}" if name else "has several cameras"
-            raise RecordingError(
-                f"{self.path} {cause}: set {option} to one of: {', '.join(fitting) or 'none'}"
-            )
-        return fitting[name]
+    def describe_input(self) -> str:
+        events, *images = (topic.name for topic in self._camera_topics)
+        if images:
+            return f"Reading events from {events} and frames from {images[0]}."
+        text = f"Reading events from {events}, without frames."
+        if self._foreign_images:
+            text += " To use images that are not this camera's own, set image_topic to one of: "
+        return text + ", ".join(self._foreign_images)
 
-    def _read_geometry(self) -> None:
+    def _open_parts(self) -> dict[str, Topic]:
+        """Returns the topics that have a message."""
+        files, fault = find_parts(self.path) if self.path.is_dir() else ([self.path], "")
+        found: dict[str, Topic] = {}
+        faults, failures = {self.path: fault}, dict[Path, str]()
+        for file in files:
+            with _failure_kept(failures, file):
+                storage = self._parts[file] = open_part(file, self._scratch)
+                faults[file] = storage.damage
+                for topic in storage.topics():
+                    found.setdefault(topic.name, topic)
+        if not found and (failures or any(faults.values())):
+            file, fault = next(each for each in [*failures.items(), *faults.items()] if each[1])
+            raise RecordingError(f"{file} {fault}, and no message of a {self.format} is whole")
+        for file, fault in [*faults.items(), *failures.items()]:
+            if fault:
+                self._note_damage(file, fault)
+        return found
+
+    def _scratch(self) -> Path:
+        folder = Path(tempfile.mkdtemp(prefix="hmnet-bag-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return folder
+
+    def _read_geometry(self, events: Topic) -> CameraStream:
         camera, fault = CameraStream(), "it is empty"
-        for delivery in self._deliveries(self.topics[:1]):
+        for delivery in self._deliveries([events]):
             try:
                 camera.read(delivery.message)
             except MessageError as error:
                 fault = str(error)
             if camera.sensor:
                 (self.width, self.height), self.encoding = camera.sensor, camera.encoding
-                return
-        raise RecordingError(f"{self.path} has no usable message on {self.topics[0].name}: {fault}")
+                return camera
+        raise RecordingError(f"{self.path} has no usable message on {events.name}: {fault}")
+
+    def _holds_own_frames(self, topic: Topic, camera: CameraStream) -> bool:
+        for delivery in islice(self._deliveries([topic]), _IMAGES_TRIED):
+            with suppress(MessageError):
+                return is_own_frame(camera, topic, *decode_image(delivery.message))
+        return True  # so that the bad images are counted and named
 
     def _stored_items(self) -> Iterator[Events | Frame]:
         camera = CameraStream(self.counters)
@@ -121,80 +151,51 @@ class Bag(Recording):
         return self._deliveries(self.topics)
 
     def _deliveries(self, topics: list[Topic]) -> Iterator[Delivery]:
-        types = {topic.name: topic.type for topic in topics}
-        for reader in self._readers():
-            wanted = [c for c in reader.connections if c.topic in types]
-            with self._failures_named():
-                for connection, arrival_ns, data in reader.messages(wanted) if wanted else ():
-                    message = Message(types[connection.topic], bytes(data), self._serialisation)
-                    yield Delivery(arrival_ns, connection.topic, message)
-
-    def _readers(self) -> Iterator[rosbag1.Reader | rosbag2.Reader]:
-        with self._failures_named():
-            for path in self._parts():
-                with (
-                    rosbag1.Reader(path)
-                    if self._serialisation == "ros1"
-                    else rosbag2.Reader(path) as reader
-                ):
-                    yield reader
-
-    def _parts(self) -> list[Path]:
-        """The bag itself, or its files where the metadata does not name their storage."""
-        if self.path.is_dir():
-            about = yaml.safe_load((self.path / "metadata.yaml").read_bytes())[
-                "rosbag2_bagfile_information"
-            ]
-            if not about["storage_identifier"]:
-                return [self.path / Path(name).name for name in about["relative_file_paths"]]
-        return [self.path]
-
-    @contextmanager
-    def _failures_named(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # each storage and compression library has its own errors
-            cause = " ".join(str(error).split()) or type(error).__name__
-            raise RecordingError(
-                f"{self.path} is damaged or not a {self.format}: {cause}"
-            ) from error
+        names, failures = {topic.name for topic in topics}, dict[Path, str]()
+        for file, storage in self._parts.items():
+            with _failure_kept(failures, file):
+                for topic, arrival_ns, data in storage.messages(names):
+                    data = unpack_message(data) if self._serialisation == "cdr" else data
+                    message = Message(topic.type, data, self._serialisation)
+                    yield Delivery(arrival_ns, topic.name, message)
+            if file in failures:
+                self._note_damage(file, failures[file])
 
 
-def _topic(connection: Connection) -> Topic:
-    type_name = EVENT_LAYOUTS.get(connection.msgtype, connection.msgtype)
-    if connection.digest.startswith(_EVENTS_FIRST_DIGEST):
-        type_name += " with its events before its size"
-    offered = getattr(connection.ext, "offered_qos_profiles", [])  # ROS 1 has none
-    reliable = all(qos.reliability != QosReliability.BEST_EFFORT for qos in offered)
-    return Topic(
-        connection.topic,
-        type_name,
-        reliable,
-        max([qos.depth for qos in offered], default=0) or 1000,
-    )
-
-
-def _beside(events_topic: str, found: dict[str, Topic]) -> dict[str, Topic]:
-    """The image topics most likely to be this camera's: nearest by name, raw before compressed."""
-
-    def nearness(topic: Topic) -> tuple[int, bool, bool]:
-        alike = map(str.__eq__, events_topic.split("/"), topic.name.split("/"))
-        return sum(takewhile(bool, alike)), "image_raw" in topic.name, topic.type == IMAGE
-
-    images = [topic for topic in found.values() if topic.type in IMAGE_TYPES]
-    best = max(map(nearness, images), default=None)
-    return {topic.name: topic for topic in images if nearness(topic) == best}
+@contextmanager
+def _failure_kept(failures: dict[Path, str], file: Path) -> Iterator[None]:
+    """Damage ends the reading of one file. A failure of the system, such as a full disk, of all."""
+    try:
+        yield
+    except FileNotFoundError:
+        failures[file] = "is missing"
+    except Exception as error:  # each storage and compression library has its own errors
+        if isinstance(error, OSError) and error.errno:
+            raise
+        failures[file] = f"is damaged ({' '.join(str(error).split()) or type(error).__name__})"
 
 
 def write_bag(path: Path, topics: Sequence[Topic], deliveries: Iterable[Delivery]) -> None:
-    """Write a new ROS 2 bag, in the SQLite storage that every distribution plays."""
-    with rosbag2.Writer(path, version=8) as writer:
-        connections = {}
-        for name, type_name, reliable, depth in topics:
-            reliability = QosReliability.RELIABLE if reliable else QosReliability.BEST_EFFORT
-            qos = _DEFAULT_QOS._replace(depth=depth, reliability=reliability)
-            connections[name] = writer.add_connection(
-                name, type_name, typestore=typestore(), offered_qos_profiles=[qos]
-            )
-        for arrival_ns, topic, message in deliveries:
-            writer.write(connections[topic], arrival_ns, message.data)
+    """Write a new ROS 2 bag, in the SQLite storage that every distribution plays.
+
+    The messages keep their order. Bags are read by time of arrival, so where that falls, the bag's
+    own clock runs on.
+    """
+    try:
+        with BagWriter(path, version=8) as writer:
+            connections = {}
+            for name, type_name, reliable, depth in topics:
+                reliability = QosReliability.RELIABLE if reliable else QosReliability.BEST_EFFORT
+                qos = _DEFAULT_QOS._replace(depth=depth, reliability=reliability)
+                connections[name] = writer.add_connection(
+                    name, type_name, typestore=typestore(), offered_qos_profiles=[qos]
+                )
+            previous_ns = offset_ns = stamp_ns = 0
+            for arrival_ns, topic, message in deliveries:
+                offset_ns += max(0, previous_ns - arrival_ns)
+                previous_ns, stamp_ns = arrival_ns, max(arrival_ns + offset_ns, stamp_ns + 1)
+                writer.write(connections[topic], stamp_ns, message.data)
+    except sqlite3.Error as error:
+        raise HmnetError(
+            f"cannot write the bag {path.name} ({error}): free some space, or name another output"
+        ) from error

@@ -5,13 +5,16 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from hmnet_ros.errors import RecordingError
+from hmnet_ros.errors import RecordingError, SettingError
 from hmnet_ros.recordings.aedat4 import Aedat4
 from hmnet_ros.recordings.arrays import Arrays
 from hmnet_ros.recordings.bags import Bag
+from hmnet_ros.recordings.bare import ColumnFile
 from hmnet_ros.recordings.hdf5 import Hdf5
 from hmnet_ros.recordings.prophesee import Prophesee
 from hmnet_ros.recordings.recording import Recording
+from hmnet_ros.recordings.storage.parts import ROS1_ENDINGS, ROS2_ENDINGS
+from hmnet_ros.recordings.time_units import UNITS_NS
 
 FORMATS = (
     "a ROS 2 bag (folder, .mcap, .db3), "
@@ -24,19 +27,26 @@ def open_recording(
     events_topic: str | None = None,
     image_topic: str | None = None,
     sensor: tuple[int, int] | None = None,
+    time_unit: str | None = None,
 ) -> Recording:
     """Open a recording of any of the ``FORMATS``.
 
     Args:
         path: The file or folder.
         events_topic: Needed only where a file has several cameras.
-        image_topic: By default, the one beside the events. An empty string means no frames.
+        image_topic: By default, this camera's own. An empty string means no frames.
         sensor: Width and height, for a file that does not give them.
+        time_unit: ``s``, ``ms``, ``us`` or ``ns``, for a NumPy or HDF5 file.
 
     Raises:
-        RecordingError: If the recording is missing, damaged or ambiguous.
+        RecordingError: If the recording is missing, unreadable or ambiguous.
+        SettingError: If ``time_unit`` is unknown, or the file states its own.
     """
-    recording = _open(Path(path).expanduser(), events_topic, image_topic, sensor)
+    if time_unit not in (None, *UNITS_NS):
+        raise SettingError(f"time_unit must be one of {', '.join(UNITS_NS)}, not {time_unit!r}")
+    recording = _open(Path(path).expanduser(), events_topic, image_topic, sensor, time_unit)
+    if time_unit and not isinstance(recording, ColumnFile):
+        raise SettingError(f"the format of {path} fixes its time unit: leave time_unit out")
     if sensor is not None and tuple(sensor) != (recording.width, recording.height):
         raise RecordingError(
             f"{path} is from a sensor of {recording.width}x{recording.height}, "
@@ -46,17 +56,17 @@ def open_recording(
 
 
 def _open(
-    path: Path, events_topic: str | None, image_topic: str | None, sensor: tuple[int, int] | None
+    path: Path,
+    events_topic: str | None,
+    image_topic: str | None,
+    sensor: tuple[int, int] | None,
+    time_unit: str | None,
 ) -> Recording:
     if not path.exists():
         raise RecordingError(f"the recording {path} does not exist")
     if path.name == "metadata.yaml":
         path = path.parent
-    if path.is_dir() and not (path / "metadata.yaml").exists():
-        raise RecordingError(
-            f"{path} has no metadata.yaml: name a bag's folder, or its .mcap or .db3 file"
-        )
-    if path.is_dir() or path.suffix in (".mcap", ".db3", ".bag"):
+    if path.is_dir() or path.name.endswith(ROS1_ENDINGS + ROS2_ENDINGS):
         return Bag(path, events_topic, image_topic)
     suffix, frames = path.suffix.lower(), image_topic != ""
     if suffix == ".aedat4":
@@ -64,7 +74,7 @@ def _open(
     if suffix in (".raw", ".dat"):
         return Prophesee(path, sensor)
     if suffix in (".h5", ".hdf5"):
-        return Hdf5(path, events_topic, frames, sensor)
+        return Hdf5(path, events_topic, frames, sensor, time_unit)
     if suffix in (".npy", ".npz"):
-        return Arrays(path, sensor)
+        return Arrays(path, sensor, time_unit)
     raise RecordingError(f"{path} is not {FORMATS}")

@@ -13,31 +13,54 @@ import numpy as np
 
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import Events, Frame
-from hmnet_ros.recordings.bare import CHUNK, BareRecording, events_from, microseconds, with_frames
+from hmnet_ros.recordings.bare import CHUNK, ColumnFile, with_frames
 from hmnet_ros.recordings.recording import DRIVER_TOPICS
+from hmnet_ros.recordings.time_units import UNITS_NS
 
 _DSEC, _MVSEC = (640, 480), (346, 260)
+_CHUNKS_FOR_SIZE = 64
+_BORDER = 4
 
 
-class Hdf5(BareRecording):
+class Hdf5(ColumnFile):
     """``camera`` is one of an MVSEC file's, such as ``davis/left``."""
 
     format = "HDF5"
 
     def __init__(
-        self, path: Path, camera: str | None, frames: bool, sensor: tuple[int, int] | None
+        self,
+        path: Path,
+        camera: str | None,
+        frames: bool,
+        sensor: tuple[int, int] | None,
+        time_unit: str | None,
     ) -> None:
-        super().__init__(path)
+        super().__init__(path, time_unit)
+        self.encoding = "DSEC"
         with self._failures_named(), h5py.File(path) as file:
-            if "events/t" in file:
-                # Other datasets borrow this layout, but not its offset.
-                self.encoding, sensor = "DSEC", sensor or (_DSEC if "t_offset" in file else None)
-            else:
-                self.encoding, self._camera = "MVSEC", self._choose(file, camera)
+            usual = _DSEC if "t_offset" in file else None
+            if "events/t" not in file:
+                self.encoding, self._usual_unit, usual = "MVSEC", "s", _MVSEC
+                self._camera = self._choose(file, camera)
                 images = file[self._camera].get("image_raw")
-                sensor = sensor or (_MVSEC if images is None else images.shape[2:0:-1])
+                sensor = sensor or (None if images is None else images.shape[2:0:-1])
                 self.topics = list(DRIVER_TOPICS[: 2 if frames and images is not None else 1])
+            if sensor is None and usual and self._fills(usual):
+                sensor = usual
         self._set_sensor(sensor)
+        self._check_unit()
+
+    def _fills(self, sensor: tuple[int, int]) -> bool:
+        """Other cameras' datasets borrow these layouts, so the events must bear the size out."""
+        reach = np.zeros(2, int)
+        for events in self._first_chunks(_CHUNKS_FOR_SIZE):
+            inside = events.inside(*sensor)
+            if len(inside) < 0.999 * len(events):
+                return False
+            reach = np.maximum(reach, (inside.x.max(initial=0), inside.y.max(initial=0)))
+            if (reach + _BORDER >= sensor).all():
+                return True
+        return False
 
     def _choose(self, file: Any, camera: str | None) -> str:
         names = [f"davis/{side}" for side in ("left", "right") if f"davis/{side}/events" in file]
@@ -54,29 +77,32 @@ class Hdf5(BareRecording):
     def _chunks(self, from_us: int) -> Iterator[Events | Frame]:
         with h5py.File(self.path) as file:
             if self.encoding == "DSEC":
-                yield from _dsec(file, from_us)
+                yield from self._dsec(file, from_us)
             else:
                 yield from self._mvsec(file[self._camera], from_us)
 
     def _mvsec(self, camera: Any, from_us: int) -> Iterator[Events | Frame]:
-        stamps_s = camera["image_raw_ts"][:] if len(self.topics) > 1 else np.empty(0)
-        if len(stamps_s) and len(stamps_s) != len(camera["image_raw"]):
-            raise ValueError(f"it has {len(camera['image_raw'])} frames but {len(stamps_s)} stamps")
-        table = camera["events"]
-        first = bisect_left(table, from_us / 1e6, key=lambda row: row[2]) if from_us else 0
-        rows = (table[start : start + CHUNK].T for start in range(first, len(table), CHUNK))
-        chunks = (events_from(microseconds(t_s), x, y, p) for x, y, t_s, p in rows)
+        stamps = camera["image_raw_ts"][:] if len(self.topics) > 1 else np.empty(0)
+        if len(stamps) and len(stamps) != len(camera["image_raw"]):
+            raise ValueError(f"it has {len(camera['image_raw'])} frames but {len(stamps)} stamps")
+        table, start = camera["events"], from_us * 1000 / UNITS_NS[self.time_unit]
+        first = bisect_left(table, start, key=lambda row: row[2]) if from_us else 0
+        rows = (table[row : row + CHUNK].T for row in range(first, len(table), CHUNK))
+        chunks = (self._events(t, x, y, p) for x, y, t, p in rows)
         return with_frames(
-            chunks, microseconds(stamps_s) * 1000, lambda i: camera["image_raw"][i], from_us * 1000
+            chunks, self._nanoseconds(stamps), lambda i: camera["image_raw"][i], from_us * 1000
         )
 
-
-def _dsec(file: Any, from_us: int) -> Iterator[Events]:
-    offset_us = int(np.ravel(file["t_offset"][()])[0]) if "t_offset" in file else 0
-    columns = [file[f"events/{name}"] for name in "txyp"]
-    if len(set(map(len, columns))) > 1:
-        raise ValueError(f"t, x, y and p differ in length: {list(map(len, columns))}")
-    first = bisect_left(columns[0], from_us - offset_us, key=int)
-    for start in range(first, len(columns[0]), CHUNK):
-        t_us, *rest = (column[start : start + CHUNK] for column in columns)
-        yield events_from(t_us + np.full(1, offset_us), *rest)
+    def _dsec(self, file: Any, from_us: int) -> Iterator[Events]:
+        offset = np.ravel(file["t_offset"][()])[:1] if "t_offset" in file else np.zeros(1, int)
+        offset_ns = int(np.sign(offset[0])) * int(self._nanoseconds(abs(offset))[0])
+        columns = [file[f"events/{name}"] for name in "txyp"]
+        lengths = list(map(len, columns))
+        if min(lengths) < max(lengths):
+            self._note_damage(self.path, f"has t, x, y and p of different lengths, {lengths}")
+        count, start = min(lengths), (from_us * 1000 - offset_ns) // UNITS_NS[self.time_unit]
+        first = bisect_left(columns[0], start, hi=count, key=int) if from_us else 0
+        for row in range(first, count, CHUNK):
+            events = self._events(*(column[row : min(row + CHUNK, count)] for column in columns))
+            np.add(events.t_ns, offset_ns, out=events.t_ns, where=events.t_ns >= 0)
+            yield events

@@ -42,6 +42,7 @@ class Prophesee(BareRecording):
             self.encoding = f"EVT{version[1].removesuffix('.0')}" if version else "no encoding"
             if self.encoding not in _WORDS:
                 raise RecordingError(f"{path} names {self.encoding}, but must be EVT2 or EVT3")
+        self._states_size = _geometry(text) is not None
         self._set_sensor(_geometry(text) or sensor)
 
     def _chunks(self, from_us: int) -> Iterator[Events]:
@@ -60,7 +61,7 @@ class Prophesee(BareRecording):
                 if len(data) >= word.itemsize:
                     yield np.frombuffer(data, word, len(data) // word.itemsize)
                 if len(data) % word.itemsize:
-                    raise ValueError("it is cut short in the middle of an event")
+                    self._note_damage(self.path, "is cut short in the middle of an event")
 
 
 def _geometry(header: str) -> tuple[int, int] | None:

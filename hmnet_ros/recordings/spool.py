@@ -14,6 +14,7 @@ from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.events.windows import MAX_GAP_NS
 from hmnet_ros.recordings.recording import Recording
+from hmnet_ros.recordings.timing import with_stream_time
 
 
 class Spool:
@@ -27,11 +28,11 @@ class Spool:
         self._file = TemporaryFile()  # noqa: SIM115 (it lives as long as this object)
         self._index: list[tuple[int, int, bool]] = []  # latest time so far, offset, is a frame
         latest_ns = 0
-        for item in recording:
+        for now_ns, item in with_stream_time(recording):
             if isinstance(item, Events):
-                if item.t_ns[-1] < latest_ns - MAX_GAP_NS:
+                if now_ns < latest_ns - MAX_GAP_NS:
                     raise RecordingError(f"time jumps back in {recording.path}, at {latest_ns} ns")
-                latest_ns = max(latest_ns, int(item.t_ns[-1]))
+                latest_ns = max(latest_ns, now_ns)
             self._index.append((latest_ns, self._file.tell(), isinstance(item, Frame)))
             for array in vars(item).values():
                 np.save(self._file, array)

@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import h5py
 import numpy as np
 import pytest
 from file_writers import columns, write_dat, write_dsec, write_evt2, write_evt3, write_mvsec
@@ -58,11 +59,72 @@ def test_a_size_that_is_too_small_is_named_and_leaves_no_bag(path, capsys):
     assert list(path.parent.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("kept", [0, 20_001])
-def test_a_file_that_is_cut_short_is_named(path, kept):
-    path.write_bytes(path.read_bytes()[:kept])
+def test_an_empty_file_is_named(path):
+    path.write_bytes(b"")
     with pytest.raises(RecordingError, match=path.name):
-        list(open_recording(path, sensor=SIZE))
+        open_recording(path, sensor=SIZE)
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("evt2.raw", 8), ("evt3.RAW", 8), ("events_td.dat", 8), ("rows.npy", 32), ("fields.npy", 32)],
+)
+def test_a_file_that_is_cut_short_gives_its_whole_events(name, size, tmp_path, caplog):
+    WRITERS[name](path := tmp_path / name, EVENTS)
+    path.write_bytes(path.read_bytes()[: -1000 * size + 1])
+    assert same_items(open_recording(path, sensor=SIZE), [EVENTS[:-1000]])
+    assert caplog.text.count(f"{name} is cut short") == 1
+
+
+def test_hdf5_columns_of_different_lengths_give_the_whole_events(tmp_path, caplog):
+    with h5py.File(tmp_path / "events.h5", "w") as file:
+        for name, column in zip("txyp", columns(EVENTS), strict=True):
+            file[f"events/{name}"] = column[:-9] if name == "p" else column
+    assert same_items(open_recording(tmp_path / "events.h5", sensor=SIZE), [EVENTS[:-9]])
+    assert "different lengths" in caplog.text
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_an_event_off_the_sensor_is_dropped_and_counted(name, tmp_path):
+    events = EVENTS.copy()
+    events.x[500] = 999
+    WRITERS[name](tmp_path / name, events)
+    recording = open_recording(tmp_path / name, sensor=SIZE)
+    assert same_items(recording, [EVENTS[:500], EVENTS[501:]])
+    assert recording.counters.faults() == {"outside_events": 1}
+
+
+def test_a_size_that_cuts_off_a_quiet_part_of_the_scene_is_told_from_damage(tmp_path):
+    events = EVENTS.copy()
+    events.x[::200] = 9999
+    write_dat(tmp_path / "damaged.dat", events)
+    recording = open_recording(tmp_path / "damaged.dat", sensor=SIZE)
+    assert sum(map(len, recording)) == len(EVENTS) - len(EVENTS[::200])
+    events.x[::200] = EVENTS.x[::200] + 64
+    write_dat(tmp_path / "wider.dat", events)
+    with pytest.raises(RecordingError, match="past a sensor of 64x48"):
+        list(open_recording(tmp_path / "wider.dat", sensor=SIZE))
+
+
+@pytest.mark.parametrize("time", [-5, 1e30, np.nan])
+def test_a_value_that_is_no_time_is_dropped_and_counted(time, tmp_path):
+    rows = np.array(columns(EVENTS), float).T
+    rows[500, 0] = time
+    np.save(tmp_path / "events.npy", rows)
+    recording = open_recording(tmp_path / "events.npy", sensor=SIZE)
+    assert same_items(recording, [EVENTS[:500], EVENTS[501:]])
+    assert recording.counters.faults() == {"stray_events": 1}
+
+
+@pytest.mark.parametrize(("write", "usual"), [(write_dsec, (640, 480)), (write_mvsec, (346, 260))])
+def test_a_datasets_usual_size_is_taken_only_if_the_events_fill_it(write, usual, tmp_path):
+    write(path := tmp_path / "events.h5", random_events(1, 100, 200, usual))
+    recording = open_recording(path)
+    assert (recording.width, recording.height) == usual
+    for other in (240, 180), (1280, 720):
+        write(path, random_events(1, 100, 200, other))
+        with pytest.raises(RecordingError, match="--sensor"):
+            open_recording(path)
 
 
 @pytest.mark.parametrize(
@@ -109,8 +171,8 @@ def test_time_goes_on_where_its_counter_wraps(name, bits, tmp_path):
     [
         (lambda rows: rows[:, [1, 2, 0, 3]], "the order must be t, x, y, p"),
         (lambda rows: rows[:, [0, 3, 1, 2]], "polarities"),
-        (lambda rows: rows / [1e6, 1, 1, 1], "whole microseconds"),
-        (lambda rows: rows + np.array([EPOCH, 0, 0, 0]), "in microseconds"),
+        (lambda rows: rows / [1e6, 1, 1, 1], "may be seconds"),
+        (lambda rows: rows + np.array([EPOCH, 0, 0, 0]), "cannot be us"),
         (lambda rows: rows.T, "must have the columns"),
         (lambda rows: rows.astype(object), "objects"),
     ],

@@ -4,7 +4,6 @@ import pytest
 from support import events_of, frames_of, outside, same_items
 
 from hmnet_ros.cli.main import main
-from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import Events
 from hmnet_ros.recordings import open_recording
 
@@ -108,8 +107,10 @@ def test_decodes_to_the_known_figures_in_time_order(name):
     "name",
     ["davis346_lab.aedat4", "vga_evt3_ros1.bag", "davis346_tags_libcaer_cmp/test_events_2_0.mcap"],
 )
-def test_a_truncated_file_is_named(name, tmp_path):
+def test_a_truncated_file_gives_its_start_and_is_named(name, tmp_path, caplog):
     source = outside(f"recordings/{name}")
     (tmp_path / source.name).write_bytes(source.read_bytes()[:600_000])
-    with pytest.raises(RecordingError, match=f"{source.name} is damaged"):
-        list(open_recording(tmp_path / source.name))
+    events = events_of(open_recording(tmp_path / source.name))
+    assert len(events) > 20_000
+    assert same_items([events], [events_of(open_recording(source))[: len(events)]])
+    assert f"{source.name} has no index" in caplog.text

@@ -1,0 +1,42 @@
+"""Adds a calibration to the messages of a recording."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from hmnet_ros.errors import MessageError
+from hmnet_ros.events import MS
+from hmnet_ros.events.messages import (
+    CAMERA_INFO,
+    EVENT_LAYOUTS,
+    camera_info_message,
+    read_event_message,
+)
+from hmnet_ros.geometry.calibration import Calibration
+from hmnet_ros.recordings.recording import Delivery, Topic
+from hmnet_ros.recordings.topics import beside
+
+_PERIOD_NS = 40 * MS
+"""As a DAVIS sends it, so that a late subscriber soon has one."""
+
+
+def calibrated_topics(topics: Sequence[Topic]) -> list[Topic]:
+    """A recording's topics, with a ``camera_info`` beside the events in place of any recorded."""
+    info = Topic(beside(topics[0].name, "camera_info"), CAMERA_INFO, True, 10)
+    return [*(topic for topic in topics if topic.type != CAMERA_INFO), info]
+
+
+def calibrated(deliveries: Iterable[Delivery], calibration: Calibration) -> Iterator[Delivery]:
+    """The messages for :func:`calibrated_topics`. The calibration has the events' header."""
+    sent_ns = None
+    for delivery in deliveries:
+        arrival_ns, topic, message = delivery
+        due = sent_ns is None or not 0 <= arrival_ns - sent_ns < _PERIOD_NS
+        if due and message.type in EVENT_LAYOUTS:
+            with suppress(MessageError):
+                info = camera_info_message(read_event_message(message).header, calibration)
+                sent_ns = arrival_ns
+                yield Delivery(arrival_ns, beside(topic, "camera_info"), info)
+        if message.type != CAMERA_INFO:
+            yield delivery

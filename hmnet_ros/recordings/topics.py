@@ -1,0 +1,62 @@
+"""Which of a bag's topics belong to the event camera."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hmnet_ros.errors import RecordingError
+from hmnet_ros.events.camera import CameraStream
+from hmnet_ros.events.messages import IMAGE_TYPES, Header
+from hmnet_ros.recordings.recording import Topic
+
+_DRIVER_NAMES = ("image_raw", "frame")
+"""What libcaer_driver, rpg_dvs_ros and dv-ros2 call a DAVIS's frames."""
+_SHARED_NAMES = ("image", "camera/image")
+"""What dv-ros calls them, and viewers their colour pictures of the events."""
+
+
+def choose_topic(
+    path: Path, found: Mapping[str, Topic], name: str | None, types: Sequence[str], option: str
+) -> Topic | None:
+    """The topic of that name, or else the only one of these types."""
+    fitting = {topic.name: topic for topic in found.values() if topic.type in types}
+    if name is None and len(fitting) <= 1:
+        return next(iter(fitting.values()), None)
+    if name not in fitting:
+        cause = f"has no {option} {name}" if name else "has several cameras"
+        raise RecordingError(
+            f"{path} {cause}: set {option} to one of: {', '.join(fitting) or 'none'}"
+        )
+    return fitting[name]
+
+
+def beside(events_topic: str, name: str) -> str:
+    namespace, slash, _ = events_topic.rpartition("/")
+    return namespace + slash + name
+
+
+def frame_candidates(events_topic: str, found: Mapping[str, Topic]) -> list[Topic]:
+    """The image topics that are named as the events' driver would name them, the best first."""
+    names = (
+        beside(events_topic, name + transport)
+        for name in (*_DRIVER_NAMES, *_SHARED_NAMES)
+        for transport in ("", "/compressed")
+    )
+    return [found[name] for name in names if name in found and found[name].type in IMAGE_TYPES]
+
+
+def is_own_frame(
+    camera: CameraStream, topic: Topic, header: Header, pixels: NDArray[np.uint8]
+) -> bool:
+    """Whether an image on a candidate topic can be from the sensor that gave the events."""
+    if camera.encoding == "evt3":  # Prophesee's sensors take no frames
+        return False
+    if pixels.ndim == 3 and not topic.name.removesuffix("/compressed").endswith(_DRIVER_NAMES):
+        return False
+    if header.frame_id and camera.frame_id:
+        return header.frame_id == camera.frame_id
+    return pixels.shape[1::-1] == camera.sensor
