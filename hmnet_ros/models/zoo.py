@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import http.client
 import os
+import re
 import shutil
 import sys
 import urllib.request
@@ -15,7 +16,7 @@ from hmnet_ros.errors import ModelError
 from hmnet_ros.files import written_whole
 from hmnet_ros.models.catalogue import LICENCE, PUBLISHED, RELEASE_URL
 from hmnet_ros.models.ceutrack import CEUTrack
-from hmnet_ros.models.hmnet import HMNet
+from hmnet_ros.models.hmnet import HMNet, ModelSpec
 from hmnet_ros.models.published import load_published
 from hmnet_ros.models.released import is_released, load_released
 from hmnet_ros.models.weights import Model, load_weights, read_state_dict
@@ -101,11 +102,28 @@ def _download(name: str) -> HMNet:
                     shutil.copyfileobj(response, counted)
                 if file.tell() < size:
                     raise OSError(f"it ended after {file.tell()} of {size} bytes")
-            return load_published(read_state_dict(partial), partial, spec)
+            return _load_download(partial, spec)
     except (OSError, ValueError, http.client.HTTPException, ModelError) as error:
-        cause = "what arrived is not that checkpoint" if isinstance(error, ModelError) else error
         raise ModelError(
-            f"cannot download {url} into {path.parent} ({cause}): put the file there yourself, "
+            f"cannot download {url} into {path.parent} ({error}): put the file there yourself, "
             f"set HMNET_CACHE to another folder, "
             f"or use the bundled {TASKS[spec.task].bundled_model}"
+        ) from error
+
+
+def _load_download(path: Path, spec: ModelSpec) -> HMNet:
+    """The file is about to be deleted, so the error says all that could be learnt from it."""
+    try:
+        return load_published(read_state_dict(path), path, spec)
+    except ModelError as error:
+        with path.open("rb") as file:
+            start = file.read(40)
+        cause = str(error).replace(str(path), "it")
+        if error.__cause__:
+            # torch wraps its one sentence of fact in advice to run the file's code.
+            fact = str(error.__cause__).rpartition("WeightsUnpickler error:")[2].strip()
+            cause += ": " + re.split(r"\. |\n", fact)[0]
+        raise ModelError(
+            f"what arrived is not that checkpoint: its {path.stat().st_size} bytes "
+            f"start with {start!r}, and {cause}"
         ) from error

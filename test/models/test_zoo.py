@@ -65,6 +65,27 @@ def test_a_cut_or_wrong_download_leaves_nothing(release, length, cause):
     assert list(cache_folder().iterdir()) == []
 
 
+def saved(content):
+    torch.save(content, file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (lambda: b"<html>Sign in to the proxy</html>", "33 bytes start with b'<html>Sign in"),
+        (lambda: saved({"meta": threading.Thread}), "threading.Thread"),
+        (lambda: saved(stand_in("det_B1") | {"extra": torch.zeros(1)}), "unknown.*extra"),
+    ],
+)
+def test_a_download_that_does_not_load_says_why(release, body, cause):
+    release.body = body()
+    release.length = len(release.body)
+    with pytest.raises(ModelError, match=rf"\A.*{cause}.*\Z") as failure:
+        load_model("gen1-b1")
+    assert ".partial" not in str(failure.value)
+
+
 def test_two_downloads_of_one_model_at_once_leave_one_whole_file(release, checkpoint):
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(load_model, ["gen1-b1"] * 2)
