@@ -20,7 +20,12 @@ def written_whole(path: Path) -> Iterator[Path]:
         partial.replace(path)
 
 
+def exists(path: Path) -> bool:
+    """A link counts, even one that leads nowhere."""
+    return path.is_symlink() or path.exists()
+
+
 def refuse_existing(*paths: Path) -> None:
     for path in paths:
-        if path.exists():
+        if exists(path):
             raise SettingError(f"{path} exists already: remove it, or name another output")

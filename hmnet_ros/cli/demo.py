@@ -5,7 +5,6 @@ from __future__ import annotations
 import tempfile
 from argparse import ArgumentParser, Namespace
 from collections import deque
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +21,7 @@ from hmnet_ros.models.hmnet import ModelSpec
 from hmnet_ros.models.zoo import load_hmnet
 from hmnet_ros.options import ModelOptions
 from hmnet_ros.recordings import Recording
+from hmnet_ros.recordings.timing import with_stream_time
 from hmnet_ros.render.overlay import Overlay
 from hmnet_ros.render.video import Video
 from hmnet_ros.settings import setting
@@ -47,8 +47,8 @@ def run(arguments: Namespace) -> None:
     models = {task: TASKS[task].bundled_model for task in parse_tasks(demo.tasks)}
     if "tracking" in models:
         raise SettingError("tracking needs a target: use `hmnet run --box`")
-    video_path, summary_path = shared.output_files(arguments, "demo", "demo.mp4", "latency.txt")
-    with tempfile.TemporaryDirectory() as scratch:
+    output = shared.output_folder(arguments, "demo", ("demo.mp4", "latency.txt"))
+    with tempfile.TemporaryDirectory() as scratch, output.writing():
         if arguments.recording is None:
             print("Generating a drive...", flush=True)
             arguments.recording = Path(scratch, "drive")
@@ -58,17 +58,15 @@ def run(arguments: Namespace) -> None:
         options = {task: ModelOptions(model) for task, model in models.items()}
         trials = through_ros(arguments, recording, options, demo.rate)
         specs = [load_hmnet(model).spec for model in models.values()]
-        video_path.parent.mkdir(parents=True, exist_ok=True)
         _film(
-            video_path,
+            output.new_file("demo.mp4"),
             recording,
             specs,
             [deque(t.results(s.classes)) for t, s in zip(trials, specs, strict=True)],
         )
-    summary = "\n\n".join(trial.summary() for trial in trials)
-    summary_path.write_text(summary + "\n")
-    written = " and ".join(str(path) for path in (video_path, summary_path) if path.exists())
-    print(f"\n{summary}\n\nWrote {written}")
+        summary = "\n\n".join(trial.summary() for trial in trials)
+        output.new_file("latency.txt").write_text(summary + "\n")
+    print(f"\n{summary}\n\nWrote {' and '.join(map(str, output.written()))}")
 
 
 def _film(
@@ -82,12 +80,12 @@ def _film(
         return np.hstack([overlay.draw(latest[i], specs[i], sensor) for i in sorted(latest)])
 
     panels = sum(map(bool, queues))
-    with closing(Video(path)) as video:
-        for item in recording:
+    with Video(path) as video:
+        for now_ns, item in with_stream_time(recording):
             overlay.observe(item)
             if isinstance(item, Events):
                 for panel, queue in enumerate(queues):
-                    while queue and queue[0].t_ns <= item.t_ns[-1]:
+                    while queue and queue[0].t_ns <= now_ns:
                         latest[panel] = queue.popleft()
                 if latest and len(latest) == panels:
-                    video.add(int(item.t_ns[-1]), draw)
+                    video.add(now_ns, draw)

@@ -12,6 +12,7 @@ import numpy as np
 from tqdm import tqdm
 
 from hmnet_ros.cli import arguments as shared
+from hmnet_ros.cli.output_folder import OutputFolder
 from hmnet_ros.errors import SettingError
 from hmnet_ros.models.zoo import load_tracker
 from hmnet_ros.render.plots import plot_curves
@@ -19,7 +20,7 @@ from hmnet_ros.settings import Settings, setting
 from hmnet_ros.simulation.drive import Drive
 from hmnet_ros.training.tables import read_numbers
 from hmnet_ros.training.tracking import benchmark, scores
-from hmnet_ros.training.tracking.datasets import read_dataset
+from hmnet_ros.training.tracking.datasets import read_dataset, usable_videos
 from hmnet_ros.training.tracking.videos import generated_videos
 
 OUTPUT = "hmnet_eval"
@@ -44,39 +45,61 @@ def evaluate_tracker(
     """Writes the plots, and for a dataset the boxes. Returns each run's figures."""
     if (job.results or job.baselines) and not job.dataset:
         raise SettingError("--results and --baselines need --dataset")
-    plots, boxes = shared.output_files(arguments, OUTPUT, "curves.png", "results")
-    baselines = Path(job.baselines) if job.baselines else None
+    inputs = [Path(path) for path in (job.results, job.baselines) if path]
+    output = shared.output_folder(arguments, OUTPUT, ("curves.png", "results"), inputs)
     rivals: dict[str, benchmark.Maker] = {"CSRT": benchmark.Csrt} if job.csrt else {}
     ours = benchmark.ours(model, device)
+    with output.writing():
+        if job.dataset:
+            runs = _on_dataset(job, model, ours, rivals, output)
+        else:
+            runs = _on_drives(drives, ours, rivals)
+        means = {name: scores.mean_curves(list(videos.values())) for name, videos in runs.items()}
+        plot_curves(output.new_file("curves.png"), scores.THRESHOLDS, means)
+    print(f"Wrote {output.folder / 'curves.png'}")
+    baselines = Path(job.baselines) if job.baselines else None
+    return {name: scores.report(videos, baselines) for name, videos in runs.items()}
+
+
+def _on_dataset(
+    job: TrackerEvaluation,
+    model: str,
+    ours: benchmark.Maker,
+    rivals: dict[str, benchmark.Maker],
+    output: OutputFolder,
+) -> Runs:
+    released = not job.results and load_tracker(model).spec.architecture.released
+    videos = read_dataset(Path(job.dataset), released)
+    given = {path.stem for path in Path(job.results).glob("*.txt")} if job.results else set()
+    videos = usable_videos(videos, scored=() if rivals else given)
+    if job.baselines:  # before the long part
+        scores.difficulties(Path(job.baselines), [video.name for video in videos])
+    files = [f"{video.name}.txt" for video in videos]
+    paths = [
+        Path(job.results, f) if job.results else output.new_file(f"results/{f}") for f in files
+    ]
     runs: Runs = defaultdict(dict)
-    if job.dataset:
-        released = not job.results and load_tracker(model).spec.architecture.released
-        videos = read_dataset(Path(job.dataset), released)
-        if baselines:
-            scores.difficulties(baselines, [video.name for video in videos])  # before the long part
-        for video in tqdm(videos, disable=None, leave=False):
-            path = Path(job.results or boxes, f"{video.name}.txt")
-            if not job.results:
-                boxes.mkdir(parents=True, exist_ok=True)
-                found = np.nan_to_num(benchmark.run_video(ours, video))
-                np.savetxt(path, found, "%d", "\t")  # truncated, as the authors' files are
-            name = Path(job.results or model).name
-            runs[name][video.name] = scores.video_curves(video, read_numbers(path, 4))
-            for name, make in rivals.items():
-                runs[name][video.name] = scores.video_curves(
-                    video, benchmark.run_video(make, video)
-                )
-    else:
-        trackers = {"": (ours, True), ", no events": (ours, False)}
-        trackers |= {f", {name}": (make, False) for name, make in rivals.items()}
-        for light, video in (each for drive in drives for each in generated_videos(drive)):
-            for name, (make, events) in trackers.items():
-                found = benchmark.run_video(make, video, events)
-                runs[light + name][video.name] = scores.video_curves(video, found)
+    for video, path in zip(tqdm(videos, disable=None, leave=False), paths, strict=True):
+        if not job.results:
+            found = np.nan_to_num(benchmark.run_video(ours, video))
+            np.savetxt(path, found, "%d", "\t")  # truncated, as the authors' files are
+        name = Path(job.results or model).name
+        runs[name][video.name] = scores.video_curves(video, read_numbers(path, 4))
+        for name, make in rivals.items():
+            runs[name][video.name] = scores.video_curves(video, benchmark.run_video(make, video))
+    return runs
+
+
+def _on_drives(
+    drives: Iterable[Drive], ours: benchmark.Maker, rivals: dict[str, benchmark.Maker]
+) -> Runs:
+    trackers = {"": (ours, True), ", no events": (ours, False)}
+    trackers |= {f", {name}": (make, False) for name, make in rivals.items()}
+    runs: Runs = defaultdict(dict)
+    for light, video in (each for drive in drives for each in generated_videos(drive)):
+        for name, (make, events) in trackers.items():
+            found = benchmark.run_video(make, video, events)
+            runs[light + name][video.name] = scores.video_curves(video, found)
     if not runs:
         raise SettingError("these drives show nothing to track: raise --count")
-    plots.parent.mkdir(parents=True, exist_ok=True)
-    means = {name: scores.mean_curves(list(videos.values())) for name, videos in runs.items()}
-    plot_curves(plots, scores.THRESHOLDS, means)
-    print(f"Wrote {plots}")
-    return {name: scores.report(videos, baselines) for name, videos in runs.items()}
+    return runs

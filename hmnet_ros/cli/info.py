@@ -3,9 +3,31 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 from hmnet_ros.cli import arguments as shared
 from hmnet_ros.events import SECOND, Frame
+from hmnet_ros.events.windows import Window, Windower
+
+
+@dataclass
+class _Extent:
+    """How long events last by the stream rules, which leave out strays and the leaps of jumps."""
+
+    first_ns: int | None = None
+    last_ns: int = 0
+    duration_ns: int = 0
+    _jumped: bool = True
+
+    def add(self, windows: Iterable[Window]) -> None:
+        for window in windows:
+            self._jumped |= window.after_jump
+            if len(window.events):
+                first_ns, last_ns = window.events.t_ns[[0, -1]].tolist()
+                self.first_ns = first_ns if self.first_ns is None else self.first_ns
+                self.duration_ns += last_ns - (first_ns if self._jumped else self.last_ns)
+                self.last_ns, self._jumped = last_ns, False
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -13,8 +35,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    recording = shared.read_recording(arguments)
-    events = brighter = frames = first_ns = last_ns = 0
+    recording = shared.read_recording(arguments, announce=False)
+    events = brighter = frames = 0
+    windows, extent = Windower(), _Extent()
     frame_shape = ""
     for item in recording:
         if isinstance(item, Frame):
@@ -22,16 +45,19 @@ def run(arguments: Namespace) -> None:
             height, width = item.pixels.shape[:2]
             frame_shape = f"{width}x{height} {'grey' if item.pixels.ndim == 2 else 'RGB'}"
         else:
-            first_ns, last_ns = first_ns if events else int(item.t_ns[0]), int(item.t_ns[-1])
             events, brighter = events + len(item), brighter + int(item.p.sum())
+            windows.push(item)
+            extent.add(iter(windows.pop, None))
+    extent.add(windows.flush())
 
-    seconds = (last_ns - first_ns) / SECOND
+    seconds = extent.duration_ns / SECOND
     per_second = 1 / seconds if seconds > 0 else 0
+    faults = shared.total_faults(recording.counters, windows.counters)
     rows = [
         ("format", recording.format),
         ("sensor", f"{recording.width}x{recording.height}"),
         ("encoding", recording.encoding),
-        ("duration", f"{seconds:.3f} s, from {first_ns} to {last_ns} ns"),
+        ("duration", f"{seconds:.3f} s, from {extent.first_ns or 0} to {extent.last_ns} ns"),
         (
             "events",
             f"{events}, {events * per_second / 1e6:.3f} million/s, "
@@ -42,10 +68,8 @@ def run(arguments: Namespace) -> None:
             ("topic", f"{t.name} ({t.type}, {'reliable' if t.reliable else 'best effort'})")
             for t in recording.topics
         ),
-        *(
-            ("fault", f"{count} {name.replace('_', ' ')}")
-            for name, count in recording.counters.faults().items()
-        ),
+        ("input", recording.describe_input()),
+        *(("fault", f"{count} {name}") for name, count in faults.items()),
     ]
     for name, value in rows:
         print(f"{name:10} {value}")

@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import errno
+import logging
+import os
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import NoReturn
 
@@ -31,29 +36,71 @@ class _Parser(argparse.ArgumentParser):
         raise SettingError(f"{message} (see `{self.prog} --help`)")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+class _Terminated(KeyboardInterrupt):
+    """Unwinds as Ctrl-C does. Its argument is the signal's number."""
+
+
+@contextmanager
+def _termination_raised() -> Iterator[None]:
+    def terminate(number: int, _: object) -> None:
+        for each in numbers:  # a second signal must not break off the cleaning up
+            signal.signal(each, signal.SIG_IGN)
+        raise _Terminated(number)
+
+    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) is signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, terminate)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            if signal.getsignal(number) is terminate:
+                signal.signal(number, signal.SIG_DFL)
+
+
+@contextmanager
+def _warnings_shown() -> Iterator[None]:
+    handler, log = logging.StreamHandler(), logging.getLogger("hmnet_ros")
+    handler.setLevel(logging.WARNING)
+    handler.setFormatter(logging.Formatter("warning: %(message)s"))
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+
+
+def _run(words: list[str]) -> None:
     ros_start = words.index("--ros-args") if "--ros-args" in words else len(words)
     parser = _Parser(prog="hmnet", description="Event-camera perception with HMNet.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose)
+        if words[:1] == [name]:
+            module = import_module(f"hmnet_ros.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run, ros_args=words[ros_start:])
+    arguments = parser.parse_args(words[:ros_start])
+    arguments.run(arguments)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # on a full disk, it warns for each picture
     try:
-        for name, purpose in COMMANDS.items():
-            command = commands.add_parser(name, help=purpose, description=purpose)
-            if words[:1] == [name]:
-                module = import_module(f"hmnet_ros.cli.{name}")
-                module.add_arguments(command)
-                command.set_defaults(run=module.run, ros_args=words[ros_start:])
-        arguments = parser.parse_args(words[:ros_start])
-        arguments.run(arguments)
-    except (HmnetError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
+        with _termination_raised(), _warnings_shown():
+            _run(list(sys.argv[1:] if argv is None else argv))
+    except HmnetError as error:
+        cause = str(error)
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        cause = f"{error}: free some space, or write to another disk" if full else str(error)
     except ModuleNotFoundError as error:
-        print(
-            f"error: {error}: source your ROS workspace, or see the README's installation",
-            file=sys.stderr,
-        )
-        return 1
+        cause = f"{error}: source your ROS workspace, or see the README's installation"
+    except _Terminated as terminated:
+        return 128 + terminated.args[0]
     except KeyboardInterrupt:
-        return 130
-    return 0
+        return 128 + signal.SIGINT
+    else:
+        return 0
+    print(f"error: {cause}", file=sys.stderr)
+    return 1

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from hmnet_ros.cli import arguments as shared
 from hmnet_ros.events.messages import CAMERA_INFO, IMAGE_TYPES
+from hmnet_ros.recordings.calibrated import calibrated_topics
 from hmnet_ros.settings import Settings, setting
 
 
@@ -33,12 +34,14 @@ class Playback(Pace):
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_recording(parser)
+    shared.add_calibration(parser)
     shared.add_settings(parser, Playback)
 
 
 def run(arguments: Namespace) -> None:
     playback = shared.read_settings(arguments, Playback)
     recording = shared.read_recording(arguments)
+    calibration = shared.given_calibration(arguments, recording)
 
     from hmnet_ros.nodes.player import Player
     from hmnet_ros.nodes.runtime import ros_running
@@ -46,15 +49,15 @@ def run(arguments: Namespace) -> None:
     targets = dict.fromkeys(IMAGE_TYPES, playback.publish_images) | {
         CAMERA_INFO: playback.publish_camera_info
     }
-    renames = {
-        topic.name: targets.get(topic.type, playback.publish_events) for topic in recording.topics
-    }
+    topics = calibrated_topics(recording.topics) if calibration else recording.topics
+    renames = {topic.name: targets.get(topic.type, playback.publish_events) for topic in topics}
     follow = {topic.strip() for topic in playback.follow.split(",")} - {""}
     with suppress(KeyboardInterrupt), ros_running(arguments.ros_args):
-        player = Player(recording, renames, playback.clock, follow)
+        player = Player(recording, renames, playback.clock, follow, calibration)
         try:
             if playback.wait or playback.follow:
                 player.wait_for_subscribers()
             player.play(playback.rate, playback.loop)
+            shared.print_faults(recording.counters)
         finally:
             player.destroy_node()

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import json
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from tqdm import tqdm
 
 from hmnet_ros.boxes import check_box
 from hmnet_ros.cli import arguments as shared
+from hmnet_ros.cli.output_folder import OutputFolder
 from hmnet_ros.errors import SettingError
 from hmnet_ros.events import SECOND, Frame
 from hmnet_ros.inference import Detections, Engine, Result, Segmentation, Track
@@ -55,45 +57,58 @@ def run(arguments: Namespace) -> None:
     engine = _engine(arguments, options, recording)
     spec, name = engine.spec, _NAMES[engine.spec.task]
     default = f"{recording.path.resolve().stem}_hmnet"
-    paths = lines_path, video_path, maps = shared.output_files(
-        arguments, default, f"{name}.jsonl", f"{name}.mp4", name
-    )
+    names = f"{name}.jsonl", f"{name}.mp4", name
+    output = shared.output_folder(arguments, default, names, [recording.path])
+    output.adopt(_listed_maps(output.folder / f"{name}.jsonl"))
     print(f"model {options.model_name(spec.task)}, trained on {spec.trained_on}", flush=True)
 
-    for stale in [*maps.glob("[0-9]" * 6 + ".png"), *maps.glob("[0-9]" * 6 + ".npy"), video_path]:
-        stale.unlink(missing_ok=True)
-    (maps if spec.task in ("segmentation", "depth") else maps.parent).mkdir(
-        parents=True, exist_ok=True
-    )
-    overlay, started_s, written = Overlay(), time.monotonic(), 0
-    with (
-        lines_path.open("w") as lines,
-        closing(Video(video_path)) as video,
-        tqdm(unit=" results", disable=None, leave=False) as progress,
-    ):
+    started_s = time.monotonic()
+    with output.writing():
+        written = _write_results(recording, engine, output, with_video=not arguments.no_video)
+        if not written:
+            recording.require_events()
+    spent_s = time.monotonic() - started_s
+    print(f"{written} results in {spent_s:.2f} s: {', '.join(map(str, output.written()))}")
+    if not recording.counters.events:
+        print("The recording has no events, so these results come from its frames alone.")
+    elif not written:
+        print("No unbroken stretch of the recording outlasts the warm-up of 105 ms.")
+    shared.print_faults(recording.counters, engine.counters)
 
-        def write(results: Sequence[Result]) -> None:
-            nonlocal written
-            for result in results:
-                fields = {"t_ns": result.t_ns} | _save(result, spec.classes, maps, written)
-                print(json.dumps(fields), file=lines)
-                written += 1
-                if not arguments.no_video:
-                    video.add(result.t_ns, partial(overlay.draw, result, spec, engine.sensor))
-            progress.update(len(results))
 
+def _write_results(
+    recording: Recording, engine: Engine, output: OutputFolder, with_video: bool
+) -> int:
+    """Returns how many there were."""
+    spec, name, overlay, written = engine.spec, _NAMES[engine.spec.task], Overlay(), 0
+
+    def results() -> Iterator[Result]:
         for item in recording:
             overlay.observe(item)
-            write(engine.feed(item))
-        write(engine.flush())
+            yield from engine.feed(item)
+        yield from engine.flush()
 
-    spent_s = time.monotonic() - started_s
-    files = ", ".join(str(path) for path in paths if path.exists())
-    print(f"{written} results in {spent_s:.2f} s: {files}")
-    if not written:
-        print("The recording ends within the warm-up of 105 ms.")
-    for fault, count in (recording.counters.faults() | engine.counters.faults()).items():
-        print(f"{fault.replace('_', ' ')}: {count}")
+    with ExitStack() as stack:
+        lines = stack.enter_context(output.new_file(f"{name}.jsonl").open("w"))
+        video = stack.enter_context(Video(output.new_file(f"{name}.mp4"))) if with_video else None
+        progress = stack.enter_context(tqdm(unit=" results", disable=None, leave=False))
+        for result in results():
+            fields = _save(result, spec.classes, output, f"{name}/{written:06d}")
+            print(json.dumps({"t_ns": result.t_ns} | fields), file=lines)
+            written += 1
+            if video:
+                video.add(result.t_ns, partial(overlay.draw, result, spec, engine.sensor))
+            progress.update()
+    return written
+
+
+def _listed_maps(lines_path: Path) -> Iterator[str]:
+    """The maps that an earlier run's lines name."""
+    with suppress(OSError, ValueError, TypeError), lines_path.open("rb") as lines:
+        for fields in map(json.loads, lines):
+            if list(fields) != ["t_ns", "file"]:
+                return
+            yield str(fields["file"])
 
 
 def _engine(arguments: Namespace, options: ModelOptions, recording: Recording) -> Engine:
@@ -112,7 +127,9 @@ def _engine(arguments: Namespace, options: ModelOptions, recording: Recording) -
     raise SettingError(f"tracking needs frames, and {recording.path} has none at that time")
 
 
-def _save(result: Result, classes: Sequence[str], maps: Path, number: int) -> dict[str, Any]:
+def _save(
+    result: Result, classes: Sequence[str], output: OutputFolder, stem: str
+) -> dict[str, Any]:
     """Write a map to its own file. Returns the fields of the result's JSON line."""
     if isinstance(result, Detections):
         return {
@@ -126,9 +143,9 @@ def _save(result: Result, classes: Sequence[str], maps: Path, number: int) -> di
         box = result.box.round(3).tolist() if result.state == "tracking" else None
         return {"state": result.state, "box": box, "score": round(result.score, 5)}
     if isinstance(result, Segmentation):
-        path = maps / f"{number:06d}.png"
-        path.write_bytes(cv2.imencode(".png", result.labels)[1].tobytes())
+        name, content = f"{stem}.png", cv2.imencode(".png", result.labels)[1].tobytes()
     else:
-        path = maps / f"{number:06d}.npy"
-        np.save(path, result.depth_m)
-    return {"file": f"{maps.name}/{path.name}"}
+        np.save(buffer := io.BytesIO(), result.depth_m)  # into a file, it would hide a full disk
+        name, content = f"{stem}.npy", buffer.getvalue()
+    output.new_file(name).write_bytes(content)
+    return {"file": name}

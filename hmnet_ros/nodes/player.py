@@ -19,8 +19,11 @@ from rosgraph_msgs.msg import Clock
 
 from hmnet_ros.errors import SettingError
 from hmnet_ros.events import SECOND
+from hmnet_ros.events.windows import MAX_GAP_NS
+from hmnet_ros.geometry.calibration import Calibration
 from hmnet_ros.msg import Stats
 from hmnet_ros.nodes.runtime import message_class
+from hmnet_ros.recordings.calibrated import calibrated, calibrated_topics
 from hmnet_ros.recordings.recording import Delivery, Recording
 
 _SETTLE_S = 0.5
@@ -37,6 +40,7 @@ class Player(Node):
         renames: Topics to publish under other names.
         clock: Also publish ``/clock``.
         follow: Nodes' stats topics. Playing pauses while one of those nodes is behind.
+        calibration: To publish as ``camera_info``, in place of any that was recorded.
     """
 
     def __init__(
@@ -45,14 +49,17 @@ class Player(Node):
         renames: Mapping[str, str],
         clock: bool = False,
         follow: Collection[str] = (),
+        calibration: Calibration | None = None,
     ) -> None:
         super().__init__("hmnet_player", start_parameter_services=False)
         self._recording, self._outputs = recording, {}
+        self._calibration = calibration
+        topics = calibrated_topics(recording.topics) if calibration else recording.topics
         self._stats: dict[str, Any] = {}
         self._spinner = SingleThreadedExecutor()
         self._spinner.add_node(self)
         try:
-            for name, type_name, reliable, depth in recording.topics:
+            for name, type_name, reliable, depth in topics:
                 reliability = (
                     ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
                 )
@@ -81,7 +88,8 @@ class Player(Node):
         due_s: float | None = None
         previous_ns = 0
         for delivery in _read_ahead(self._deliveries(loop)):
-            elapsed_s = max(delivery.arrival_ns - previous_ns, 0) / SECOND / rate
+            # A longer gap is a jump, which may be one of years.
+            elapsed_s = min(max(delivery.arrival_ns - previous_ns, 0), MAX_GAP_NS) / SECOND / rate
             due_s = time.monotonic() if due_s is None else due_s + elapsed_s + self._pause()
             previous_ns = delivery.arrival_ns
             time.sleep(max(0.0, due_s - time.monotonic()))
@@ -97,9 +105,10 @@ class Player(Node):
 
     def _deliveries(self, loop: bool) -> Iterator[Delivery]:
         while True:
-            yield from self._recording.ros2_deliveries(
+            messages = self._recording.ros2_deliveries(
                 lambda text: self.get_logger().warning(text, throttle_duration_sec=5.0)
             )
+            yield from calibrated(messages, self._calibration) if self._calibration else messages
             if not loop:
                 return
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import struct
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,12 +18,24 @@ _PERIOD_NS = SECOND // _RATE
 
 
 class Video:
-    """An MPEG-4 file that plays at the speed of event time. It is made with its first picture."""
+    """An MPEG-4 file that plays at the speed of event time. It is made with its first picture.
+
+    It is complete at the end of its ``with`` block, which raises if the disk was full.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._writer: cv2.VideoWriter | None = None
         self._due_ns: int | None = None
+
+    def __enter__(self) -> Video:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if self._writer is not None:
+            self._writer.release()
+        if failure is None and self._writer is not None and not _is_whole(self._path):
+            raise self._write_error()
 
     def add(self, t_ns: int, draw: Callable[[], Picture]) -> None:
         """Offer an RGB picture of this instant. It is drawn only if one is due."""
@@ -32,13 +46,28 @@ class Video:
         picture = cv2.cvtColor(draw(), cv2.COLOR_RGB2BGR)
         if self._writer is None:
             codec, size = cv2.VideoWriter.fourcc(*"mp4v"), picture.shape[1::-1]
-            self._writer = cv2.VideoWriter(str(self._path.resolve()), codec, _RATE, size)
+            self._writer = cv2.VideoWriter(
+                str(self._path.resolve()), cv2.CAP_FFMPEG, codec, _RATE, size
+            )
             if not self._writer.isOpened():
-                raise HmnetError(f"cannot write the video {self._path}")
+                raise self._write_error()
         while self._due_ns <= t_ns:
             self._writer.write(picture)
             self._due_ns += _PERIOD_NS
 
-    def close(self) -> None:
-        if self._writer is not None:
-            self._writer.release()
+    def _write_error(self) -> HmnetError:
+        return HmnetError(
+            f"cannot write the video {self._path.name}: free some space, or write to another disk"
+        )
+
+
+def _is_whole(path: Path) -> bool:
+    """Whether the file's boxes reach exactly to its end, and the last is its index."""
+    kind, size = b"", path.stat().st_size
+    with path.open("rb") as file:
+        while len(header := file.read(16)) == 16:
+            length, kind, long_length = struct.unpack(">I4sQ", header)
+            if length == 0:
+                return False
+            file.seek((long_length if length == 1 else length) - 16, os.SEEK_CUR)
+        return kind == b"moov" and file.tell() == size

@@ -11,9 +11,12 @@ from aedat_writer import write_aedat4
 from support import ROOT, frames_of, moving_card, run_all, stand_in
 
 from hmnet_ros.cli.main import main
+from hmnet_ros.events import Frame
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.models.zoo import load_model
 from hmnet_ros.recordings import open_recording
+from hmnet_ros.training.tracking.benchmark import ours, run_video
+from hmnet_ros.training.tracking.videos import Video
 
 
 def test_run_writes_the_perceivers_boxes_and_a_video_and_overwrites_nothing(
@@ -47,11 +50,27 @@ def test_run_tracks_a_box_from_its_time_on(tmp_path):
     assert cv2.VideoCapture(str(tmp_path / "track.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 16
 
 
-def test_eval_shows_that_events_help_a_tracker_in_the_dark(tmp_path, capsys):
-    assert main(["eval", "--model=track-nano", "--count=4", "--duration=0.8", f"-o{tmp_path}"]) == 0
+def test_eval_scores_a_tracker_in_each_light_with_and_without_events(tmp_path, capsys):
+    assert main(["eval", "--model=track-nano", "--count=2", "--duration=0.8", f"-o{tmp_path}"]) == 0
     header, success = capsys.readouterr().out.splitlines()[1:3]
     scores = dict(zip(re.split(r"\s\s+", header.strip()), success.split()[1:], strict=True))
-    assert float(scores["dark"]) > float(scores["dark, no events"])
+    assert len(scores) == 6
+    assert {"dark", "dark, no events"} < scores.keys()
+    assert min(map(float, scores.values())) > 0.3
+
+
+def test_events_alone_carry_a_tracker_through_black_frames():
+    """The card moves 38 pixels, and only the first frame shows it."""
+    shots = moving_card(20)
+    inputs = [shots[0][:2]] + [(Frame(f.t_ns, f.pixels * 0), events) for f, events, _ in shots[1:]]
+    boxes = np.array([[*box[:2], 32, 20] for _, _, box in shots])
+    video = Video("card", boxes, np.ones(20, bool), lambda: inputs)
+
+    def error_px(with_events):
+        x, y, width, height = run_video(ours("track-nano", "cpu"), video, with_events)[-1]
+        return np.hypot(x + width / 2 - boxes[-1, 0] - 16, y + height / 2 - 60)
+
+    assert error_px(True) < 15 < 25 < error_px(False)
 
 
 def test_simulate_labels_every_frame(drive):

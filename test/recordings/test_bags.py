@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-from rosbags import rosbag1, rosbag2
-from support import events_of, frames_of, random_events, rows, split
+from file_writers import write_storage
+from support import events_of, frames_of, random_events, rows, same_items, split
 
+from hmnet_ros.cli.main import main
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import MS, Events, Frame
-from hmnet_ros.events.messages import EVENT_PACKET, IMAGE, Message, typestore
+from hmnet_ros.events.messages import EVENT_PACKET, IMAGE, Message, image_message
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.recordings.bags import write_bag
 from hmnet_ros.recordings.recording import DRIVER_TOPICS, Topic, as_deliveries
@@ -15,27 +16,9 @@ FRAME = Frame(1033 * MS, np.full((48, 64), 7, np.uint8))
 DELIVERIES = list(as_deliveries([*split(EVENTS, 5), FRAME], 64, 48))
 
 
-def write(path, storage):
-    ros1 = storage == "ros1"
-    plugin = rosbag2.StoragePlugin.MCAP if storage == "mcap" else rosbag2.StoragePlugin.SQLITE3
-    with (
-        rosbag1.Writer(path)
-        if ros1
-        else rosbag2.Writer(path, version=9, storage_plugin=plugin) as writer
-    ):
-        store = typestore("ros1" if ros1 else "cdr")
-        connections = {
-            t.name: writer.add_connection(t.name, t.type, typestore=store) for t in DRIVER_TOPICS
-        }
-        for arrival_ns, topic, message in DELIVERIES:
-            data = typestore().cdr_to_ros1(message.data, message.type) if ros1 else message.data
-            writer.write(connections[topic], arrival_ns, data)
-    return path
-
-
 @pytest.mark.parametrize(("name", "storage"), [("a", "sqlite"), ("b", "mcap"), ("c.bag", "ros1")])
 def test_each_storage_yields_its_contents_in_time_order_and_again(name, storage, tmp_path):
-    recording = open_recording(write(tmp_path / name, storage))
+    recording = open_recording(write_storage(tmp_path / name, storage, DELIVERIES))
     assert (recording.width, recording.height) == (64, 48)
     for items in (list(recording), list(recording)):
         assert rows(events_of(items)) == rows(EVENTS)
@@ -58,6 +41,55 @@ def test_a_stereo_bag_asks_which_camera_and_finds_its_frames(tmp_path):
     right = open_recording(tmp_path / "bag", events_topic="/right/event_camera/events")
     assert right.topics[1][:2] == ("/right/event_camera/image_raw", IMAGE)
     assert frames_of(open_recording(tmp_path / "bag", right.topics[0].name, image_topic="")) == []
+
+
+def bag_with_images(path, events_topic, image_topic, frame_id="camera", shape=(48, 64)):
+    image = image_message(Frame(FRAME.t_ns, np.zeros(shape, np.uint8)), frame_id)
+    events = [d._replace(topic=events_topic) for d in DELIVERIES[:-1]]
+    topics = [Topic(events_topic, EVENT_PACKET, True, 10), Topic(image_topic, IMAGE, True, 10)]
+    write_bag(path, topics, [*events, DELIVERIES[-1]._replace(topic=image_topic, message=image)])
+    return path
+
+
+@pytest.mark.parametrize(
+    ("events", "images", "about"),
+    [
+        ("/event_camera/events", "/event_camera/renderer/image_raw", {}),
+        ("/event_camera/events", "/hmnet_detection/debug/image", {}),
+        ("/event_camera/events", "/event_camera/image", {"shape": (48, 64, 3)}),
+        ("/davis/left/events", "/davis/right/image_raw", {}),
+        ("/davis/left/events", "/davis/left/depth_image_raw", {}),
+        ("/dvs/events", "/dvs_rendering", {}),
+        ("/events", "/image_raw", {"frame_id": "rear"}),
+        ("/events", "/image_raw", {"frame_id": "", "shape": (480, 640)}),
+    ],
+)
+def test_other_images_are_fused_only_when_named(events, images, about, tmp_path):
+    recording = open_recording(bag_with_images(tmp_path / "bag", events, images, **about))
+    assert frames_of(recording) == []
+    assert recording.describe_input().endswith(f"set image_topic to one of: {images}")
+    assert len(frames_of(open_recording(tmp_path / "bag", image_topic=images))) == 1
+
+
+@pytest.mark.parametrize(
+    ("events", "images"),
+    [("/dvs/events", "/dvs/image_raw"), ("/events", "/frame"), ("/events", "/camera/image")],
+)
+@pytest.mark.parametrize("frame_id", ["", "camera"])
+def test_each_drivers_own_frames_are_fused_and_named(events, images, frame_id, tmp_path, capsys):
+    bag = bag_with_images(tmp_path / "bag", events, images, frame_id)
+    assert main(["convert", str(bag), str(tmp_path / "copy")]) == 0
+    assert f"events from {events} and frames from {images}" in capsys.readouterr().out
+    assert len(frames_of(open_recording(tmp_path / "copy"))) == 1
+
+
+@pytest.mark.parametrize("name", ["take#2", "day #1/bag", "what?/a?b", "a%20b", "50%/ü"])
+def test_any_path_holds_a_whole_bag(name, tmp_path):
+    write_bag(tmp_path / name, DRIVER_TOPICS, DELIVERIES)
+    files = {path for path in tmp_path.rglob("*") if path.is_file()}
+    bag = tmp_path / name
+    assert files == {bag / "metadata.yaml", bag / f"{bag.name}.db3"}
+    assert same_items(open_recording(bag), [EVENTS, FRAME])
 
 
 def test_a_bad_message_is_counted_and_the_rest_is_read(tmp_path, caplog):

@@ -1,6 +1,7 @@
 """The tracking benchmarks' layouts and scores, and training on them."""
 
 import json
+import shutil
 
 import cv2
 import numpy as np
@@ -137,6 +138,26 @@ def test_eval_tracks_a_dataset_and_scores_its_files_again(tmp_path, capsys):
     assert cv2.imread(str(out / "curves.png")).std() > 0
     assert figures(f"-o{tmp_path}/again", f"--results={out}/results") == first
     assert main([*common, f"-o{out}"]) == 1
+
+
+def test_videos_without_events_are_left_out_and_counted(tmp_path, capsys):
+    folder, out = dataset(tmp_path, "VisEvent")[0], tmp_path / "out"
+    whole = (folder / "card/dvSave.aedat4").read_bytes()
+    for name, content in ("a_absent", None), ("b_empty", b""), ("c_cut", whole[: len(whole) // 2]):
+        recording = shutil.copytree(folder / "card", folder / name) / "dvSave.aedat4"
+        recording.unlink() if content is None else recording.write_bytes(content)
+    command = ["eval", f"--dataset={folder}", f"-o{out}"]
+    for words in command, [*command, f"--results={out}/results", "--overwrite"]:
+        assert main(words) == 0
+        assert "left out 3 of 4 videos" in capsys.readouterr().err
+        assert [path.name for path in (out / "results").iterdir()] == ["card.txt"]
+    train = ["train", str(tmp_path / "run"), "--task=tracking", "--iterations=1", "--batch=2"]
+    assert main([*train, f"--dataset={folder}"]) == 0
+
+    shutil.rmtree(folder / "card")
+    assert main([*command, "--overwrite"]) == 1
+    assert "none of the 3 videos" in capsys.readouterr().err
+    assert (out / "results/card.txt").stat().st_size
 
 
 def test_the_loss_is_least_for_the_true_box_and_wants_no_score_for_a_gone_target():

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Collection, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,6 +17,7 @@ from hmnet_ros.training.tables import files_in_order, read_image, read_lines, re
 from hmnet_ros.training.tracking.videos import Video
 
 _LABELS = ("groundtruth.txt", "groundtruth_rect.txt")
+_log = logging.getLogger(__name__)
 
 
 def read_dataset(folder: Path, released: bool = False) -> list[Video]:
@@ -33,6 +35,27 @@ def read_dataset(folder: Path, released: bool = False) -> list[Video]:
     return videos
 
 
+def usable_videos(videos: list[Video], scored: Collection[str] = ()) -> list[Video]:
+    """Leave out and count those without events, of which VisEvent has many.
+
+    The videos named in ``scored`` have their results already, and need none.
+    """
+    usable = [video for video in videos if video.name in scored or video.has_events()]
+    if not usable:
+        raise RecordingError(
+            f"none of the {len(videos)} videos has an .aedat4 file with events and frames: "
+            "unpack the dataset's event files into the videos' folders"
+        )
+    if lacking := sorted({video.name for video in videos} - {video.name for video in usable}):
+        _log.warning(
+            "left out %d of %d videos, whose events are missing or cut short, such as %s",
+            len(lacking),
+            len(videos),
+            ", ".join(lacking[:3]),
+        )
+    return usable
+
+
 def _video(labels: Path, released: bool) -> Video:
     folder, boxes = labels.parent, read_numbers(labels, 4)
     if not len(boxes):
@@ -48,7 +71,22 @@ def _video(labels: Path, released: bool) -> Video:
             if len(present) < len(boxes):
                 raise RecordingError(f"{path} has {len(present)} lines for {len(boxes)} boxes")
     frames = partial(_frames, folder, len(boxes), released)
-    return Video(folder.name, boxes, present[: len(boxes)], frames)
+    return Video(
+        folder.name, boxes, present[: len(boxes)], frames, partial(_has_events, folder, len(boxes))
+    )
+
+
+def _has_events(folder: Path, count: int) -> bool:
+    """Whether it has a recording of events and frames that is not cut off before its labels end."""
+    path = next(folder.glob("*.aedat4"), None)
+    if path is None:
+        return False
+    try:
+        recording = Aedat4(path, frames=True)
+    except RecordingError:
+        return False
+    needed = _first_frame(folder) + count if recording.damage else 1
+    return any(recording.counters.events and recording.counters.frames >= needed for _ in recording)
 
 
 def _frames(folder: Path, count: int, released: bool) -> Iterator[tuple[Frame, Events]]:

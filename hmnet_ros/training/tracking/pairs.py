@@ -20,7 +20,7 @@ from hmnet_ros.models.ceutrack.crops import Box, Crop, clip_box
 from hmnet_ros.simulation.chance import Chance
 from hmnet_ros.training import processes
 from hmnet_ros.training.recipe import Recipe
-from hmnet_ros.training.tracking.datasets import read_dataset
+from hmnet_ros.training.tracking.datasets import read_dataset, usable_videos
 from hmnet_ros.training.tracking.loss import tracking_loss
 from hmnet_ros.training.tracking.reels import SCENE_S, Still, scene_reel, video_reel
 from hmnet_ros.training.tracking.videos import LEAST_PRESENT
@@ -69,7 +69,7 @@ class Pairs:
         self._batch = len(processes.own_lanes(recipe.batch))
         self._arch = model.spec.architecture
         if recipe.dataset:
-            self._videos = read_dataset(Path(recipe.dataset), self._arch.released)
+            self._videos = usable_videos(read_dataset(Path(recipe.dataset), self._arch.released))
         else:
             self._scenes = recipe.scenes()
         self._reel = lru_cache(2 * _REELS_IN_USE)(self._make_reel)

@@ -26,6 +26,7 @@ class Video(NamedTuple):
     """(frames, 4): x, y, width and height, as the benchmarks store them."""
     present: NDArray[np.bool_]
     frames: Callable[[], Iterable[tuple[Frame, Events]]]
+    has_events: Callable[[], bool] = lambda: True
 
 
 def generated_videos(drive: Drive) -> Iterator[tuple[str, Video]]:
