@@ -17,6 +17,10 @@
     hot_pixel_rate: 0
     # Drop an event unless a neighbouring pixel fired this lately. 0 is off.
     noise_support: 0.0
+    # The frame id of the results. By default, it is that of the events.
+    frame_id: ""
+    # Set it to false for a camera that sends no frames, so that none are awaited.
+    use_frames: true
     # When behind: drop stays current, and queue keeps everything.
     overload: "drop"
     # The floor of publish_rate under overload.
@@ -31,6 +35,8 @@
     expected_height: 260
     # Configure and activate without a lifecycle manager.
     autostart: true
+    # The event camera's camera_calibration YAML file. It is used instead of camera_info.
+    calibration: ""
     # Stamps lie this long after whole periods of ROS time.
     publish_phase: 0.0
     # false leaves the boxes in the distorted image.

@@ -17,6 +17,10 @@
     hot_pixel_rate: 0
     # Drop an event unless a neighbouring pixel fired this lately. 0 is off.
     noise_support: 0.0
+    # The frame id of the results. By default, it is that of the events.
+    frame_id: ""
+    # Set it to false for a camera that sends no frames, so that none are awaited.
+    use_frames: true
     # When behind: drop stays current, and queue keeps everything.
     overload: "drop"
     # The floor of publish_rate under overload.

@@ -32,7 +32,10 @@ uint64 filtered_events  # removed by the noise filter
 # Totals that a clean stream leaves at zero.
 uint64 resets  # after a jump in event time, a change of the sensor's size, or ~/reset
 uint64 bad_messages  # could not be decoded
-uint64 lost_packets  # gaps in the sequence numbers
+uint64 lost_packets  # gaps in the driver's or the middleware's sequence numbers
+uint64 lost_frames  # gaps in the middleware's sequence numbers
+uint64 delayed_packets  # reached the driver over 100 ms later than usual, as when it stalls
+uint64 clock_jumps  # the host's clock stepped against the camera's, and the stamps followed
 uint64 repeated_packets
 uint64 outside_events  # off the sensor
 uint64 stray_events  # far from the time of their neighbours, and dropped
@@ -41,7 +44,7 @@ uint64 late_frames  # came after z3 had taken a frame for their time
 uint64 unclocked_frames  # placed by arrival, as their stamps fit no clock
 uint64 skipped_outputs  # overload: steps for which the head did not run
 uint64 widened_windows  # overload: 10 ms instead of 5 ms
-uint64 dropped_events  # overload
+uint64 dropped_events  # overload, or so late that frames had closed their windows
 uint64 dropped_messages  # unread: far too late, or past the queue's memory cap
-uint64 withheld_outputs  # too much was dropped to trust them
+uint64 withheld_outputs  # too many events were missing to trust them
 uint64 non_finite_outputs  # never published; each resets the memories

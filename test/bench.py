@@ -52,7 +52,7 @@ class Bench:
 
     def on_result(self, result):
         self.results.append(result)
-        self.stamps_ns.append(result.t_ns + self.live.camera.clock.offset_ns)
+        self.stamps_ns.append(self.live.camera.clock.stamp(result.t_ns))
         self.ages_s.append(self.clock() - result.t_ns / SECOND)
 
     def on_bad_message(self, error):

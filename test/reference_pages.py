@@ -34,12 +34,12 @@ def config(node):
 def section(name, file):
     common = NodeParameters.declarations()
     own = {key: d for key, d in file.parameters.items() if d != common.get(key)}
-    text = f"\n## {name}.launch.py\n\n"
+    text = f"\n## {name}.launch.py\n"
     if file.own_arguments:
-        text += f"Launch arguments:\n\n{table(file.own_arguments)}"
+        text += f"\nLaunch arguments:\n\n{table(file.own_arguments)}"
     if own and name != "perception":
         text += f"\nNode parameters:\n\n{table(own)}"
-    return text if file.own_arguments else ""
+    return text if file.own_arguments or own else ""
 
 
 def topics(title, interface):
@@ -69,7 +69,7 @@ parameter can change while the node runs: `ros2 param set /hmnet_detection score
 {table(COMMON_ARGUMENTS)}
 ## Parameters of every node with a model
 
-With `bag:=`, `overload` is `queue` unless you give that argument too.
+With `bag:=`, `overload` is `queue` unless you set it, as an argument or in `params_file`.
 
 {table(NodeParameters.declarations())}""" + "".join(
         map(section, LAUNCH_FILES, LAUNCH_FILES.values())

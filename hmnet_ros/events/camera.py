@@ -45,32 +45,41 @@ class CameraStream:
         self.encoding = ""
         self.newest_ns: int | None = None
         """The time of the latest event."""
-        self.clock = HostClock()
+        self.clock = HostClock(self.counters)
+        self.read_packets = self.missed_packets = 0
+        """Event messages that gave their events, and those that did not, for whatever reason."""
         self._decoder = PayloadDecoder()
         self._seq: int | None = None
         self._fingerprints: deque[int] = deque(maxlen=4)
         self._newcomer: tuple[int, int, str] | None = None
         self._early_images: deque[tuple[Header, NDArray[np.uint8]]] = deque(maxlen=4)
-        self._misfits = self._leap = 0
+        self._misfits = self._leap = self._unread = 0
         self._frame_seen_at_ns: int | None = None
         """The latest event's time when the last frame came."""
         self._frames_on_host_clock: bool | None = None
 
-    def read(self, message: Message) -> list[Events | Frame]:
-        """What a message yields. Raises :class:`MessageError`, after counting it, if it is bad."""
+    def read(self, message: Message, lost_before: int = 0) -> list[Events | Frame]:
+        """What a message yields. Raises :class:`MessageError`, after counting it, if it is bad.
+
+        ``lost_before`` is how many of its topic the middleware knows to have lost just before it.
+        """
+        is_image, seq = message.type in IMAGE_TYPES, self._seq
         try:
             if len(message.data) > MAX_MESSAGE_BYTES:
                 raise MessageError(
                     f"a message of {len(message.data)} bytes is past the 64 MiB limit"
                 )
-            if message.type in IMAGE_TYPES:
+            if is_image:
+                self.counters.lost_frames += lost_before
                 self._early_images.append(decode_image(message))
                 self.counters.frames += 1
                 events = Events.allocate()
             else:
-                events = self._read_events(message)
+                events = self._read_events(message, lost_before)
         except (MessageError, SettingError) as error:
             self.counters.bad_messages += 1
+            if not is_image:
+                self.note_unread(1, numbered=self._seq != seq)
             raise MessageError(str(error)) from error
         items: list[Events | Frame] = []
         while self._early_images and self.newest_ns is not None:
@@ -78,13 +87,16 @@ class CameraStream:
             items.append(Frame(self._frame_time(header, pixels, self.newest_ns), pixels))
         return [*items, events] if len(events) else items
 
-    def skip(self) -> None:
-        """Note an event message that is dropped unread, so that it does not count as lost."""
-        self.counters.dropped_messages += 1
-        self._seq = None
+    def note_unread(self, count: int, numbered: bool = False) -> None:
+        """Note event messages that came but gave no events, so that they do not count as lost.
+
+        ``numbered`` says that their sequence numbers were seen.
+        """
+        self.missed_packets += count
+        self._unread += 0 if numbered else count
         self._decoder.note_loss()
 
-    def _read_events(self, raw: Message) -> Events:
+    def _read_events(self, raw: Message, lost_before: int) -> Events:
         self.counters.messages += 1
         message = read_event_message(raw)
         check_sensor(message.width, message.height)
@@ -92,14 +104,11 @@ class CameraStream:
             self.counters.repeated_packets += 1
             return Events.allocate()
         self._confirm_camera(message)
-        self._follow_seq(message.seq)
+        self._follow_seq(message.seq, lost_before)
         decoded = message.content
         if not isinstance(decoded, Events):
-            try:
-                decoded = self._decoder.decode(message.encoding, decoded, message.time_base_ns)
-            except MessageError:
-                self._decoder.note_loss()
-                raise
+            decoded = self._decoder.decode(message.encoding, decoded, message.time_base_ns)
+        self.read_packets += 1
         self.sensor = message.width, message.height
         self.frame_id, self.encoding = message.header.frame_id, message.encoding
         events = decoded.inside(*self.sensor)
@@ -133,22 +142,29 @@ class CameraStream:
                 f"{self.sensor[0]}x{self.sensor[1]} from {self.frame_id[:40]!r}"
             )
 
-    def _follow_seq(self, seq: int | None) -> None:
+    def _follow_seq(self, seq: int | None, lost_before: int) -> None:
+        """The driver's numbers show every loss on the way, but only within one run of them."""
         before, self._seq = self._seq, seq
-        leap, self._leap = self._leap, 0
+        leap, unread, self._leap, self._unread = self._leap, self._unread, 0, 0
         if seq is None or before is None:
+            self._count_lost(lost_before)
             return
         if seq > before:
-            self.counters.lost_packets += min(leap, _MOST_LOST)
+            self._count_lost(min(leap, _MOST_LOST))
         else:
             before -= leap  # that number was damaged
-        missing = seq - before - 1
+        missing = seq - before - 1 - unread
         if seq < before:
+            self._count_lost(lost_before)
             self._decoder.note_restart()
         elif missing > 0:
             self._leap = missing if missing > _LOST_AT_ONCE else 0
-            self.counters.lost_packets += missing - self._leap
+            self._count_lost(missing - self._leap)
             self._decoder.note_loss()
+
+    def _count_lost(self, count: int) -> None:
+        self.counters.lost_packets += count
+        self.missed_packets += count
 
     def _follow_clock(self, message: EventMessage, first_ns: int, last_ns: int) -> None:
         stamp_ns = message.header.stamp_ns

@@ -31,6 +31,9 @@ class Counters:
     resets: int = 0
     bad_messages: int = 0
     lost_packets: int = 0
+    lost_frames: int = 0
+    delayed_packets: int = 0
+    clock_jumps: int = 0
     repeated_packets: int = 0
     outside_events: int = 0
     stray_events: int = 0

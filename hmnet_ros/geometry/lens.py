@@ -27,7 +27,7 @@ _SIDE_MIDDLES = np.array([(0, 0.5), (0.5, 0), (1, 0.5), (0.5, 1)])
 def check_calibration(info: Any, sensor: tuple[int, int], source: str = "camera_info") -> None:
     """Raise :class:`CalibrationError` unless a ``CameraInfo`` has intrinsics for this size."""
     if info is None:
-        raise CalibrationError("no camera_info has arrived")
+        raise CalibrationError(f"no {source} has arrived")
     if not (np.isfinite([*info.k, *info.d, *info.r, *info.p]).all() and info.k[0] > 0 < info.k[4]):
         raise CalibrationError(f"{source} is all zero or not a calibration")
     if (info.width, info.height) != sensor:

@@ -17,6 +17,7 @@ _FOOTPRINTS_M = {
     "bus": (2.5, 12.0),
     "motorcycle": (0.8, 2.1),
     "bicycle": (0.6, 1.8),
+    "rider": (0.7, 1.9),  # a person together with their bicycle or motorcycle
     "pedestrian": (0.4, 0.6),
     "person": (0.4, 0.6),
 }

@@ -26,6 +26,8 @@ _FRAMES_KEPT = 16
 class _Aim(NamedTuple):
     box: ArrayLike
     t_ns: int | None
+    detection_id: str
+    class_name: str
 
 
 class Follower:
@@ -43,7 +45,6 @@ class Follower:
         self.output_rate: float | None = None
         self.output_phase_ns: int | None = None
         self.noise_filter: NoiseFilter | None = None
-        self._aim: _Aim | None = None
         self.reset()
 
     @property
@@ -68,22 +69,27 @@ class Follower:
         return {"network": [self._tracker.network]}
 
     def reset(self) -> None:
-        """Forget the stream and its target."""
+        """Forget the stream and its target, even one that has not been started yet."""
+        self._aim: _Aim | None = None
         self._pairing, self._pacer = Pairing(self.counters), Pacer()
         self._recent: deque[Pair] = deque(maxlen=_FRAMES_KEPT)
-        self._chosen: tuple[Frame, ArrayLike] | None = None
+        self._chosen: tuple[Frame, _Aim] | None = None
         self._following = False
         if self.noise_filter:
             self.noise_filter.reset()
         self.latest = Track(0, np.zeros(4), 0.0, "waiting", 0)
 
-    def aim(self, box: ArrayLike, t_ns: int | None = None) -> None:
+    def aim(
+        self, box: ArrayLike, t_ns: int | None = None, detection_id: str = "", class_name: str = ""
+    ) -> None:
         """Choose the target, by its box at this time, or in the latest frame.
+
+        If the box is a detection's, give its id and class, and each result will carry them.
 
         Raises:
             SettingError: If the box is empty or off the sensor. An earlier target then stays.
         """
-        self._aim = _Aim(check_box(box, self.sensor), t_ns)
+        self._aim = _Aim(check_box(box, self.sensor), t_ns, detection_id, class_name)
 
     def feed(self, item: Events | Frame) -> list[Track]:
         """Take the next item of the stream, and return a result for each frame that it closed."""
@@ -128,7 +134,7 @@ class Follower:
                 self._aim = None
         replayed = not (self._following or self._aim) and self._chosen
         if replayed and np.array_equal(replayed[0].pixels, pair.frame.pixels):
-            self.aim(replayed[1], pair.frame.t_ns)
+            self._aim = replayed[1]._replace(t_ns=pair.frame.t_ns)
         self._recent.append(pair)
 
     def _step(self, pair: Pair) -> Track | None:
@@ -148,6 +154,11 @@ class Follower:
             self.latest = replace(self.latest, t_ns=t_ns, score=0.0, state="lost")
         else:
             self.latest = replace(self.latest, t_ns=t_ns)
+        if self._chosen:
+            _, aim = self._chosen
+            self.latest = replace(
+                self.latest, detection_id=aim.detection_id, class_name=aim.class_name
+            )
         self.counters.frames_used += self._following
         self.counters.outputs += 1
         return self.latest
@@ -158,7 +169,7 @@ class Follower:
         t_ns = recent[-2:][0].frame.t_ns if aim.t_ns is None else aim.t_ns
         first, *later = recent[int(np.argmin([abs(p.frame.t_ns - t_ns) for p in recent])) :]
         track = self._tracker.start(first.frame, first.events, aim.box)
-        self._chosen, self._following = (first.frame, aim.box), True
+        self._chosen, self._following = (first.frame, aim), True
         for pair in later:
             track = self._tracker.update(pair.frame, pair.events)
         return track

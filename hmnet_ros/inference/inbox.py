@@ -7,7 +7,7 @@ from collections import deque
 from typing import NamedTuple
 
 from hmnet_ros.events.counters import Counters
-from hmnet_ros.events.messages import Message
+from hmnet_ros.events.messages import IMAGE_TYPES, Message
 
 _OVERHEAD_BYTES = 256
 
@@ -16,6 +16,10 @@ class Arrival(NamedTuple):
     time_s: float
     """On a steady clock."""
     message: Message
+    lost_before: int = 0
+    """Messages of its topic that the middleware lost just before it."""
+    evicted_before: int = 0
+    """Event messages that the queue has dropped since the last one that it gave."""
 
     @property
     def size(self) -> int:
@@ -28,6 +32,7 @@ class Inbox:
     def __init__(self, cap_bytes: int, counters: Counters) -> None:
         self._room, self._counters = cap_bytes, counters
         self._queue: deque[Arrival] = deque()
+        self._evicted = 0
         self._filled = threading.Condition()
 
     def put(self, arrival: Arrival) -> None:
@@ -35,7 +40,9 @@ class Inbox:
             self._queue.append(arrival)
             self._room -= arrival.size
             while self._room < 0:
-                self._room += self._queue.popleft().size
+                oldest = self._queue.popleft()
+                self._room += oldest.size
+                self._evicted += oldest.message.type not in IMAGE_TYPES
                 self._counters.dropped_messages += 1
             self._filled.notify()
 
@@ -44,7 +51,8 @@ class Inbox:
             if not self._filled.wait_for(lambda: self._queue, timeout_s):
                 return None
             self._room += self._queue[0].size
-            return self._queue.popleft()
+            evicted, self._evicted = self._evicted, 0
+            return self._queue.popleft()._replace(evicted_before=evicted)
 
     def oldest_time_s(self) -> float | None:
         with self._filled:

@@ -15,6 +15,7 @@ from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.messages import IMAGE_TYPES, Message
 from hmnet_ros.inference import Engine, Result
 from hmnet_ros.inference.inbox import Arrival, Inbox
+from hmnet_ros.inference.losses import TRUSTED_MISSING_SHARE, LossMeter, Totals
 
 # How long the next message may have waited before each remedy sets in. The first two stay on
 # until no message waits, or the backlog would settle at their threshold.
@@ -24,12 +25,6 @@ _DROP_EVENTS_S = 0.09
 _STOP_DROPPING_S = 0.05
 _SKIP_DECODING_S = 0.4
 """Of the message itself. In a flood, even decoding takes longer than the events last."""
-
-TRUSTED_DROP_SHARE = 0.6
-"""Past this share of dropped events, results are withheld. docs/streams.md has the measurement."""
-_DROP_MEMORY_S = 1.0
-_HEALED_S = 0.25
-"""After so long without a drop, the memories have had over twice their warm-up."""
 
 
 class Sink(Protocol):
@@ -78,8 +73,7 @@ class LiveStream:
         self.busy_s = 0.0
         self.step_cost_s = 0.0
         """A running mean."""
-        self.drop_share = 0.0
-        """Of the events of the last second."""
+        self.losses = LossMeter()
         self._make_engine, self._sink = make_engine, sink
         self._policy, self._clock = policy, clock
         self._inbox = Inbox(policy.cap_bytes, self.counters)
@@ -87,12 +81,11 @@ class LiveStream:
         self._current: Arrival | None = None
         self._jobs: deque[Callable[[], object]] = deque()
         self._worst_s, self._catching_up = 0.0, False
-        self._history: deque[tuple[float, int, int]] = deque()  # time, events, dropped events
-        self._prepared_s = self._dropped_s = clock()
+        self._prepared_s = clock()
 
     @property
     def trustworthy(self) -> bool:
-        return self.drop_share <= TRUSTED_DROP_SHARE
+        return self.losses.missing_share <= TRUSTED_MISSING_SHARE
 
     @property
     def backlog_s(self) -> float:
@@ -100,8 +93,9 @@ class LiveStream:
         oldest_s = current.time_s if current else self._inbox.oldest_time_s()
         return 0.0 if oldest_s is None else self._clock() - oldest_s
 
-    def receive(self, message: Message) -> None:
-        self._inbox.put(Arrival(self._clock(), message))
+    def receive(self, message: Message, lost_before: int = 0) -> None:
+        """``lost_before`` is as for :meth:`CameraStream.read`."""
+        self._inbox.put(Arrival(self._clock(), message, lost_before))
 
     def soon(self, job: Callable[[], object]) -> None:
         """Have the working thread do this before its next message."""
@@ -114,6 +108,7 @@ class LiveStream:
     def reset(self) -> None:
         """Forget the stream so far. Its ids are not used again."""
         self.camera, last_id = CameraStream(self.counters), self.engine.last_id
+        self.losses = LossMeter()
         self.engine.reset()
         self._follow_on(last_id)
 
@@ -130,10 +125,14 @@ class LiveStream:
         if arrival is None:
             return False
         started_s = self._clock()
+        if arrival.evicted_before:
+            self.camera.note_unread(arrival.evicted_before)
         stale = self._policy.drops and started_s - arrival.time_s > _SKIP_DECODING_S
         if stale and arrival.message.type not in IMAGE_TYPES:
-            self.camera.skip()
+            self.counters.dropped_messages += 1
+            self.camera.note_unread(1)
             self.engine.discard()
+            self._measure_losses(arrival.time_s)
         else:
             self._read(arrival)
         self.busy_s += self._clock() - started_s
@@ -146,7 +145,7 @@ class LiveStream:
 
     def _read(self, arrival: Arrival) -> None:
         try:
-            items = self.camera.read(arrival.message)
+            items = self.camera.read(arrival.message, arrival.lost_before)
         except MessageError as error:
             self._sink.on_bad_message(error)
         else:
@@ -163,7 +162,7 @@ class LiveStream:
         for item in items:
             self.engine.submit(item)
             self._sink.on_item(item)
-        self._measure_drops(arrival_s)
+        self._measure_losses(arrival_s)
 
         answered_s, steps = None, self.engine.steps()
         while self._keep_up():
@@ -201,16 +200,9 @@ class LiveStream:
             self.engine.discard()
         return not self._catching_up
 
-    def _measure_drops(self, arrival_s: float) -> None:
-        history, counters = self._history, self.counters
-        if history and history[-1][2] < counters.dropped_events:
-            self._dropped_s = arrival_s
-        # What piled up while a model was being prepared says nothing of the load.
-        if arrival_s < self._prepared_s or arrival_s > self._dropped_s + _HEALED_S:
-            history.clear()
-        history.append((arrival_s, counters.events, counters.dropped_events))
-        while len(history) > 2 and history[1][0] < arrival_s - _DROP_MEMORY_S:
-            history.popleft()
-        since_s, events, dropped = history[0]
-        share = min(1.0, (counters.dropped_events - dropped) / max(counters.events - events, 1))
-        self.drop_share = share * min(1.0, (arrival_s - since_s) / _DROP_MEMORY_S)
+    def _measure_losses(self, arrival_s: float) -> None:
+        if arrival_s < self._prepared_s:
+            self.losses.forget()  # what piled up behind a new model says nothing of the load
+        camera, counters = self.camera, self.counters
+        packets = camera.read_packets, camera.missed_packets
+        self.losses.add(Totals(arrival_s, *packets, counters.events, counters.dropped_events))

@@ -46,6 +46,10 @@ class Track:
     """``waiting`` comes only from a stream that has no target yet."""
     target: int
     """Counts the targets that were started, from 1."""
+    detection_id: str = ""
+    """That of the detection from which the target was chosen, if it was."""
+    class_name: str = ""
+    """Likewise."""
 
     @property
     def lost(self) -> bool:

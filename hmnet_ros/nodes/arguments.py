@@ -20,7 +20,9 @@ COMMON_ARGUMENTS = {
     "use_sim_time": Declaration(False, "Follow /clock. With a bag, also publish it."),
     "bag": Declaration("", "A recording to play, no faster than the node can follow."),
     "rviz": Declaration(False, "Show the results in RViz."),
-    "respawn": Declaration(False, "Restart a node that dies, instead of ending the whole launch."),
+    "respawn": Declaration(
+        False, "Restart a node that dies after it has started, instead of ending the whole launch."
+    ),
 }
 _TRACKING = {
     "detections_topic": Declaration("hmnet_detection/detections", "Where target_id is looked up."),
@@ -70,6 +72,9 @@ LAUNCH_FILES = {
         ("autoware",),
         {
             "camera_id": Declaration(0, "The N of Autoware's rois topic.", limits=(0, 99)),
+            "rois_topic": Declaration(
+                "", "Where to publish the ROIs. By default, on the roisN that fusion reads."
+            ),
             "namespace": Declaration("", "The node's namespace. By default, cameraN."),
             "respawn": replace(COMMON_ARGUMENTS["respawn"], default=True),
         },

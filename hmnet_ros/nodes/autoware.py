@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import time
-from dataclasses import replace
-from typing import Any
+from dataclasses import asdict, replace
 
 import numpy as np
-from numpy.typing import NDArray
 from rclpy.time import Time
-from sensor_msgs.msg import RegionOfInterest
+from sensor_msgs.msg import CameraInfo, RegionOfInterest
 from std_msgs.msg import Header
 
 from hmnet_ros.errors import CalibrationError, HmnetError
@@ -17,26 +15,14 @@ from hmnet_ros.events import MS
 from hmnet_ros.geometry.lens import Lens
 from hmnet_ros.inference import Detections
 from hmnet_ros.inference.live import Policy
-from hmnet_ros.nodes.calibration import REMEDY, Calibration
+from hmnet_ros.nodes.calibration import REMEDY, CalibrationInput
 from hmnet_ros.nodes.detection import DetectionNode
-from hmnet_ros.nodes.diagnostics import OK, WARN, Verdict
-from hmnet_ros.nodes.interfaces import ROIS, TIMINGS
+from hmnet_ros.nodes.diagnostics import ERROR, OK, WARN, Verdict
+from hmnet_ros.nodes.fusion import autoware_label, for_fusion, fusion_refusal
+from hmnet_ros.nodes.interfaces import ROIS, ROIS_INFO, TIMINGS
 from hmnet_ros.nodes.running import run_node
 from hmnet_ros.nodes.runtime import message_class
 from hmnet_ros.nodes.topics import advertise
-
-_LABELS = {
-    "car": 1,
-    "truck": 2,
-    "bus": 3,
-    "trailer": 4,
-    "motorcycle": 5,
-    "bicycle": 6,
-    "pedestrian": 7,
-    "person": 7,
-    "animal": 8,
-}
-"""Those of ``ObjectClassification``. Any other class is 0, unknown."""
 
 
 class AutowareNode(DetectionNode):
@@ -49,29 +35,76 @@ class AutowareNode(DetectionNode):
         # Older releases take an object from autoware_auto_perception_msgs.
         package = type(self._entry().object).__module__.partition(".")[0]
         self._classification = message_class(f"{package}/msg/ObjectClassification")
-        self._rois = advertise(self, ROIS)
+        self._rois, self._infos = advertise(self, ROIS), advertise(self, ROIS_INFO)
         self._timing = message_class(TIMINGS[0].type)
         self._timings = [advertise(self, topic) for topic in TIMINGS if self._timing]
-        self._calibration = Calibration(self)
-        self._unrectified: CalibrationError | None = None
+        self._calibration = CalibrationInput(self, self.settings.calibration)
         self._published_s: float | None = None
 
     def policy(self) -> Policy:
         return replace(super().policy(), phase_ns=round(self.settings.publish_phase * MS))
 
+    def frame_id(self) -> str:
+        return super().frame_id() or self._calibration.frame_id
+
     def verdicts(self) -> dict[str, Verdict]:
-        verdict = Verdict(OK, "boxes are rectified" if self.settings.rectify else "not needed")
-        if error := self._unrectified:
-            cause = f"{error} on {self._calibration.topic}"
-            verdict = Verdict(WARN, "boxes are not rectified", f"{cause}: {REMEDY}")
-        return super().verdicts() | {"calibration": verdict}
+        return super().verdicts() | {"calibration": self._judge_calibration()}
 
     def publish_result(self, result: Detections, header: Header) -> None:
-        message = self._array(header=header)
-        columns = self._whole_pixels(result.boxes), result.scores, result.class_ids
+        try:
+            lens = self._lens(header.frame_id)
+        except CalibrationError:
+            pass  # the diagnostics name it
+        else:
+            self._publish_rois(result, header, lens)
+        self._publish_timings(header)
+        super().publish_result(result, header)
+
+    def _lens(self, frame_id: str) -> Lens | None:
+        """What rectifies boxes. Raises :class:`CalibrationError` if fusion cannot use any."""
+        if not frame_id:
+            raise CalibrationError(
+                "the events have no frame id, by which fusion finds its transform: set frame_id"
+            )
+        if not self.settings.rectify:
+            return None
+        try:
+            return Lens(self._calibration.info, self.live.engine.sensor, self._calibration.source)
+        except CalibrationError as error:
+            raise CalibrationError(f"{error}: {REMEDY}") from error
+
+    def _judge_calibration(self) -> Verdict:
+        if self.live.camera.sensor is None:
+            return Verdict(OK, "waiting for events")
+        try:
+            lens = self._lens(self.frame_id())
+        except CalibrationError as error:
+            return Verdict(ERROR, "ROIs withheld", str(error))
+        if lens is None:
+            info = self._calibration.info
+            if info is not None and (cause := fusion_refusal(for_fusion(info, rectified=False))):
+                return Verdict(ERROR, "fusion refuses the lens", f"{cause}: set rectify to true")
+        fine = Verdict(OK, "boxes are rectified" if lens else "boxes are in the distorted image")
+        if self._infos.get_subscription_count() or self._calibration.info is None:
+            return fine
+        remedy = f"have fusion read {self._infos.topic_name}"
+        if self._calibration.received is None:
+            cause = f"none arrives on {self._calibration.topic}"
+            return Verdict(WARN, "fusion has no camera_info", f"{cause}: {remedy}")
+        if cause := fusion_refusal(self._calibration.received):
+            return Verdict(ERROR, "fusion refuses the camera_info", f"{cause}: {remedy}")
+        return fine
+
+    def _publish_rois(self, result: Detections, header: Header, lens: Lens | None) -> None:
+        if self._calibration.info is not None:
+            fields = asdict(for_fusion(self._calibration.info, rectified=lens is not None))
+            self._infos.publish(CameraInfo(header=header, **fields))
+        boxes = np.nan_to_num(lens.rectified(result.boxes) if lens else result.boxes)
+        pixels = boxes.clip(0, self.live.engine.sensor * 2).round().astype(np.int64)
+        message, columns = self._array(header=header), (pixels, result.scores, result.class_ids)
         for (x1, y1, x2, y2), score, class_id in zip(*(c.tolist() for c in columns), strict=True):
             if x2 > x1 and y2 > y1:
-                entry, label = self._entry(), _LABELS.get(self.classes[class_id].lower(), 0)
+                entry, label = self._entry(), autoware_label(self.classes[class_id])
                 entry.object.existence_probability = score
                 entry.object.classification = [self._classification(label=label, probability=1.0)]
                 entry.feature.roi = RegionOfInterest(
@@ -79,18 +112,6 @@ class AutowareNode(DetectionNode):
                 )
                 message.feature_objects.append(entry)
         self._rois.publish(message)
-        self._publish_timings(header)
-        super().publish_result(result, header)
-
-    def _whole_pixels(self, boxes: NDArray[Any]) -> NDArray[np.int64]:
-        sensor = self.live.engine.sensor
-        try:
-            if self.settings.rectify:
-                boxes = Lens(self._calibration.info, sensor).rectified(boxes)
-            self._unrectified = None
-        except CalibrationError as error:
-            self._unrectified = error
-        return np.nan_to_num(boxes).clip(0, sensor * 2).round().astype(np.int64)
 
     def _publish_timings(self, header: Header) -> None:
         now, now_s = self.get_clock().now(), time.monotonic()

@@ -76,6 +76,14 @@ class HmnetNode(ManagedNode, ABC):
         drops, cap_bytes = settings.overload == "drop", settings.max_queue_mb << 20
         return Policy(drops, cap_bytes, settings.min_publish_rate)
 
+    def frame_id(self) -> str:
+        """That of the results."""
+        return self.settings.frame_id or self.live.camera.frame_id
+
+    def forget_stream(self) -> None:
+        """Called on the worker's thread, or while there is no worker."""
+        self.live.reset()
+
     def verdicts(self) -> dict[str, Verdict]:
         """On each part of the node."""
         return self._health.verdicts()
@@ -107,8 +115,9 @@ class HmnetNode(ManagedNode, ABC):
         live = self.live
         self._worker = Worker(live, self._on_death)
         self._inputs.append(Input(self, EVENTS, EVENT_LAYOUTS, live.receive))
-        images = {name: name for name in IMAGE_TYPES}
-        self._inputs.append(Input(self, FRAMES, images, live.receive))
+        if self.settings.use_frames:
+            images = {name: name for name in IMAGE_TYPES}
+            self._inputs.append(Input(self, FRAMES, images, live.receive))
         self._meter = meter.Meter(live)
         self._health = Health(self, live, self._meter, self._about["model"], *self._inputs)
         self._periodic = [
@@ -126,7 +135,7 @@ class HmnetNode(ManagedNode, ABC):
         if worker is not None:
             worker.stop()
             self.live.clear()
-            self.live.reset()
+            self.forget_stream()
         self._preview.pause()
 
     def clean_up(self) -> None:
@@ -144,10 +153,9 @@ class HmnetNode(ManagedNode, ABC):
         self._preview.observe(item)
 
     def on_result(self, result: Result) -> None:
-        camera = self.live.camera
-        sec, nanosec = divmod(result.t_ns + camera.clock.offset_ns, SECOND)
+        sec, nanosec = divmod(self.live.camera.clock.stamp(result.t_ns), SECOND)
         # A wild camera clock must not raise here: a stamp's seconds have 31 bits.
-        header = Header(stamp=Time(sec=sec % 2**31, nanosec=nanosec), frame_id=camera.frame_id)
+        header = Header(stamp=Time(sec=sec % 2**31, nanosec=nanosec), frame_id=self.frame_id())
         self.publish_result(result, header)
         self._preview.offer(result, self.live.engine, header)
 
@@ -167,7 +175,7 @@ class HmnetNode(ManagedNode, ABC):
     def _on_reset(self, _: object, response: Any) -> Any:
         response.success = self._worker is not None
         if response.success:
-            self.live.soon(self.live.reset)
+            self.live.soon(self.forget_stream)
         else:
             response.message = "the node is not active"
         return response
@@ -175,15 +183,15 @@ class HmnetNode(ManagedNode, ABC):
     def _on_death(self, error: BaseException) -> None:
         try:
             verdict = Verdict(ERROR, "inference died", f"{error!r}: restart the node")
-            self._diagnostics.publish({"stream": verdict}, self.live.camera.frame_id, self._about)
+            self._diagnostics.publish({"stream": verdict}, self.frame_id(), self._about)
         finally:
             self.failure = error
 
     def _look_around(self) -> None:
         self._meter.sample()
         if self._stats.get_subscription_count():
-            now = self.get_clock().now().to_msg()
-            self._stats.publish(self._meter.stats(self._about["model"], now))
+            header = Header(stamp=self.get_clock().now().to_msg(), frame_id=self.frame_id())
+            self._stats.publish(self._meter.stats(self._about["model"], header))
         self._preview.follow_subscribers(self.settings.debug_rate)
         for source in self._inputs:
             source.follow_publisher()
@@ -194,7 +202,7 @@ class HmnetNode(ManagedNode, ABC):
         latency = f"{self._meter.latencies_ms()[0]:.1f}"
         values = {**self._about, "threads": threads, "median latency (ms)": latency}
         values |= live.counters.faults()
-        self._diagnostics.publish(self.verdicts(), live.camera.frame_id, values)
+        self._diagnostics.publish(self.verdicts(), self.frame_id(), values)
 
 
 def _use_threads(count: int) -> None:

@@ -18,6 +18,11 @@ def corners(box: BoundingBox2D) -> list[float]:
     return [x - dx, y - dy, x + dx, y + dy]
 
 
+def class_name(detection: Detection2D) -> str:
+    """Of a 2D or a 3D detection. Empty if it has no hypothesis."""
+    return detection.results[0].hypothesis.class_id if detection.results else ""
+
+
 class BoxOutput:
     """``~/detections``. Messages are reused: building them costs several times as much."""
 
@@ -27,7 +32,7 @@ class BoxOutput:
         self._spare: list[Detection2D] = []
 
     def publish(
-        self, rows: Iterable[tuple[Sequence[float], float, str, int]], header: Header
+        self, rows: Iterable[tuple[Sequence[float], float, str, int | str]], header: Header
     ) -> None:
         """Each row is a box, its score, its class and its id.
 

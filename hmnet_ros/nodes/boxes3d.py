@@ -25,6 +25,7 @@ _INPUTS = DETECTIONS_IN, DEPTH_IN, DEPTH_INFO_IN
 _SILENCE_S = 2.0
 _START_S = 5.0
 """The nodes that feed this one must first load their models."""
+_NO_FRAME_ID = Verdict(WARN, "no frame id", "nothing can place the boxes: set frame_id")
 
 
 class Boxes3dNode(Program, Node):
@@ -64,7 +65,7 @@ class Boxes3dNode(Program, Node):
         except MessageError as error:
             self._verdict = Verdict(WARN, "3D boxes withheld", str(error))
         else:
-            self._verdict = Verdict(OK, "running")
+            self._verdict = Verdict(OK, "running") if self._frame_id else _NO_FRAME_ID
             self._solids.publish(lifted)
             if self._markers.get_subscription_count():
                 self._markers.publish(markers(lifted))

@@ -10,7 +10,7 @@ from std_msgs.msg import Header
 from hmnet_ros.errors import CalibrationError
 from hmnet_ros.geometry.lens import check_calibration
 from hmnet_ros.nodes.base import HmnetNode
-from hmnet_ros.nodes.calibration import Calibration
+from hmnet_ros.nodes.calibration import CalibrationInput
 from hmnet_ros.nodes.image_output import CameraOutput
 from hmnet_ros.nodes.interfaces import Topic
 
@@ -22,15 +22,16 @@ class DenseNode(HmnetNode):
         self, task: str, topics: tuple[Topic, Topic], encoding: str, classes: Topic | None = None
     ) -> None:
         super().__init__(task, classes)
-        self._output, self._calibration = CameraOutput(self, topics, encoding), Calibration(self)
+        self._output = CameraOutput(self, topics, encoding)
+        self._calibration = CalibrationInput(self, self.settings.calibration)
 
     def publish_map(self, pixels: NDArray[Any], header: Header) -> None:
         info = self._calibration.info
         try:
-            check_calibration(info, self.live.engine.sensor)
+            check_calibration(info, self.live.engine.sensor, self._calibration.source)
         except CalibrationError as error:
-            info, topic = None, self._calibration.topic
+            info = None
             self.get_logger().warning(
-                f"{error} on {topic}, so the output's camera_info is all zero", once=True
+                f"{error}, so the output's camera_info is all zero", once=True
             )
         self._output.publish(pixels, header, info)

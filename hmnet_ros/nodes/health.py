@@ -16,17 +16,22 @@ from hmnet_ros.tasks import TASKS
 _FIRST_EVENTS_S = 3.0
 _STALE_EVENTS_S = 1.0
 _STALE_FRAMES_S = 2.0
+_FIRST_FRAME_STEPS = SECOND // STEP_NS
 _STALLED_S = 5.0
 _SLOW_STEP_S = 0.5
 _MOST_SKEW_S = 0.5
 _OVERLOAD = "the model cannot keep up: lower publish_rate, or use a faster model or device"
+_TRANSPORT = "start the driver or the player with the DDS profile config/large_messages.xml"
 _WARNINGS = {
     "dropped_messages": "they wait too long, or fill max_queue_mb: send less, or more slowly",
     "dropped_events": _OVERLOAD,
     "widened_windows": _OVERLOAD,
     "skipped_outputs": _OVERLOAD,
     "bad_messages": "messages cannot be decoded: the log names them",
-    "lost_packets": "packets are lost on the way here: check the publisher's DDS profile",
+    "lost_packets": f"packets are lost on the way here: {_TRANSPORT}",
+    "lost_frames": f"frames are lost on the way here: {_TRANSPORT}",
+    "delayed_packets": "the driver stalls and then catches up: check its host's load and the cable",
+    "clock_jumps": "the driver's host stepped its clock: have it slew instead",
     "repeated_packets": "packets come twice: check for a second publisher or a relay",
     "outside_events": "events lie off the sensor: check the size that the driver declares",
     "resets": "the model started afresh: unless a bag looped or you asked, check the driver",
@@ -39,7 +44,13 @@ class Health:
     """No verdict is kept, so each ends with its cause."""
 
     def __init__(
-        self, node: Node, live: LiveStream, meter: Meter, model: str, events: Input, images: Input
+        self,
+        node: Node,
+        live: LiveStream,
+        meter: Meter,
+        model: str,
+        events: Input,
+        images: Input | None = None,
     ) -> None:
         self._node, self._live, self._meter = node, live, meter
         self._model, self._events, self._images = model, events, images
@@ -61,16 +72,22 @@ class Health:
         if meter.rise("non_finite_outputs"):
             remedy = "nothing of it is published: if it goes on, try tuned:=false or other weights"
             return Verdict(ERROR, "non-finite model output", remedy)
-        if not live.trustworthy and meter.rise("messages"):
-            rate = 0.8 * STEP_NS / SECOND / max(live.step_cost_s, 1e-4)
-            faster = TASKS[live.engine.spec.task].bundled_model
-            other = "make the camera less sensitive" if self._model == faster else f"use {faster}"
-            remedy = f"play at a rate of {rate:.2g}, use a GPU, or {other}"
-            if not meter.rise("steps") and live.step_cost_s < _SLOW_STEP_S:
-                remedy = "even decoding falls behind: make the camera less sensitive"
-            cause = f"{live.drop_share:.0%} of the events are dropped"
-            return Verdict(ERROR, "results withheld", f"{cause}; {remedy}")
+        if not live.trustworthy and (meter.rise("messages") or meter.rise("dropped_messages")):
+            cause = f"{live.losses.missing_share:.0%} of the events are missing"
+            return Verdict(ERROR, "results withheld", f"{cause}; {self._remedy_for_losses()}")
         return None
+
+    def _remedy_for_losses(self) -> str:
+        live, meter = self._live, self._meter
+        gravest = max(("dropped_messages", "lost_packets", "bad_messages"), key=meter.rise)
+        if gravest != "dropped_messages" and 2 * meter.rise(gravest) > meter.rise("messages"):
+            return _WARNINGS[gravest]
+        if not meter.rise("steps") and live.step_cost_s < _SLOW_STEP_S:
+            return "even decoding falls behind: make the camera less sensitive"
+        rate = 0.8 * STEP_NS / SECOND / max(live.step_cost_s, 1e-4)
+        faster = TASKS[live.engine.spec.task].bundled_model
+        other = "make the camera less sensitive" if self._model == faster else f"use {faster}"
+        return f"play at a rate of {rate:.2g}, use a GPU, or {other}"
 
     def _silence(self) -> Verdict | None:
         silent_s = self._events.silent_s
@@ -93,8 +110,17 @@ class Health:
         windowed = self._live.engine.spec.task != "tracking"
         if windowed and self._meter.rise("messages") > 20 and not self._meter.rise("steps"):
             return Verdict(WARN, "event time stands still", "no window closes: check the driver")
-        silent_s = self._images.silent_s or 0
-        if silent_s > _STALE_FRAMES_S and self._live.engine.spec.uses_frames:
+        return self._missing_frames()
+
+    def _missing_frames(self) -> Verdict | None:
+        if self._images is None or not self._live.engine.spec.uses_frames:
+            return None
+        silent_s = self._images.silent_s
+        if silent_s is None and self._live.counters.steps > _FIRST_FRAME_STEPS:
+            cause = f"the model has had only events; {self._images.why_silent()}"
+            remedy = "set the driver's aps_enabled for a DAVIS, or use_frames:=false to go without"
+            return Verdict(WARN, "waiting for frames", f"{cause}; {remedy}")
+        if silent_s is not None and silent_s > _STALE_FRAMES_S:
             cause = f"the last came {silent_s:.0f} s ago: check {self._images.topic}"
             return Verdict(WARN, "waiting for frames", cause)
         return None

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
-from rclpy.node import Node
-from rclpy.qos import QoSCompatibility, qos_check_compatible
+from rclpy.qos import QoSCompatibility, ReliabilityPolicy, qos_check_compatible
+from rclpy.subscription import Subscription
 
-from hmnet_ros.events.messages import EVENT_LAYOUTS, Message
-from hmnet_ros.nodes.interfaces import Topic
+from hmnet_ros.events.messages import Message
+from hmnet_ros.nodes.interfaces import EVENTS, FRAMES, Topic
+from hmnet_ros.nodes.managed import ManagedNode
 from hmnet_ros.nodes.runtime import message_class
 from hmnet_ros.nodes.topics import subscribe
 
 _FLOWING_S = 0.5
+_KINDS = {EVENTS.name: ("event", "events_topic"), FRAMES.name: ("image", "image_topic")}
+"""What each input carries, and the launch argument that names its topic."""
+_GIVES_MESSAGE_INFO = hasattr(Subscription, "CallbackType")
+"""Humble's rclpy does not."""
 
 
 class Input:
@@ -24,18 +30,19 @@ class Input:
         node: The owner.
         topic: Its declaration.
         layouts: Each acceptable type, and the type whose layout it has.
-        receive: Called on the executor's thread.
+        receive: Called on the executor's thread, with a message and how many were lost before it.
     """
 
     def __init__(
         self,
-        node: Node,
+        node: ManagedNode,
         topic: Topic,
         layouts: Mapping[str, str],
-        receive: Callable[[Message], None],
+        receive: Callable[[Message, int], None],
     ) -> None:
         self._node, self._topic, self._layouts, self._receive = node, topic, layouts, receive
         self._arrival_s: float | None = None
+        self._number: int | None = None
         self._subscribe(topic.type)
 
     @property
@@ -52,16 +59,19 @@ class Input:
         return all(info.node_name.endswith("_player") for info in self._publishers())
 
     def follow_publisher(self) -> None:
-        """Change type if the publishers offer only others."""
+        """While nothing flows, change to the type and the reliability that suit the publishers."""
         if (self.silent_s or _FLOWING_S) < _FLOWING_S:
             return
-        offered = {info.topic_type for info in self._publishers()}
-        if self._topic.type not in offered:
-            for type_name in offered & self._layouts.keys():
-                if message_class(type_name):
-                    self.close()
-                    self._subscribe(type_name)
-                    return
+        publishers, type_name = self._publishers(), self._topic.type
+        if not publishers:
+            self._number = None
+        offered = {info.topic_type for info in publishers}
+        if type_name not in offered:
+            type_name = next(filter(message_class, offered & self._layouts.keys()), type_name)
+        wanted = type_name, self._is_reliable_bag(publishers)
+        if wanted != (self._topic.type, self._reliable):
+            self.close()
+            self._subscribe(*wanted)
 
     def why_silent(self) -> str:
         publishers = self._publishers()
@@ -74,15 +84,18 @@ class Input:
             return f"{self.topic} has a publisher, which sends nothing: check the driver"
         if missing := offered & self._layouts.keys():
             return f"{self.topic} carries {min(missing)}, whose package is not installed"
+        kind, argument = _KINDS[self._topic.name]
         if offered:
-            return f"{self.topic} carries {min(offered)}, which is not an event message"
+            return f"{self.topic} carries {min(offered)}, which is not an {kind} message"
         others = [
             topic
             for topic, types in self._node.get_topic_names_and_types()
-            if EVENT_LAYOUTS.keys() & types and self._node.count_publishers(topic)
+            if self._layouts.keys() & types
+            and "hmnet_" not in topic
+            and self._node.count_publishers(topic)
         ]
         hint = (
-            f"set events_topic to one of {', '.join(others)}" if others else "no event topic exists"
+            f"set {argument} to one of {', '.join(others)}" if others else f"no {kind} topic exists"
         )
         return f"nothing publishes {self.topic}; {hint}"
 
@@ -92,12 +105,33 @@ class Input:
     def _publishers(self) -> list[Any]:
         return self._node.get_publishers_info_by_topic(self.topic)
 
-    def _subscribe(self, type_name: str) -> None:
-        layout = self._layouts[type_name]
+    def _is_reliable_bag(self, publishers: list[Any]) -> bool:
+        """``ros2 bag play`` sends in bursts, which best effort does not survive.
 
-        def hand_over(data: Any) -> None:
-            self._arrival_s = time.monotonic()
-            self._receive(Message(layout, data))
+        A live driver stays best effort, as waiting for one lost message would delay all others.
+        """
+        chosen = f"qos_overrides.{self.topic}.subscription.reliability" in self._node.overridden
+        offers = {(info.node_name, info.qos_profile.reliability) for info in publishers}
+        return not chosen and offers == {("rosbag2_player", ReliabilityPolicy.RELIABLE)}
 
-        self._topic = self._topic._replace(type=type_name)
-        self._subscription = subscribe(self._node, self._topic, hand_over, raw=True)
+    def _subscribe(self, type_name: str, reliable: bool = False) -> None:
+        self._topic, self._reliable = self._topic._replace(type=type_name), reliable
+        callback = self._hand_over if _GIVES_MESSAGE_INFO else partial(self._hand_over, info={})
+        self._subscription = subscribe(self._node, self._topic, callback, True, reliable)
+
+    def _hand_over(self, data: bytes, info: Mapping[str, Any]) -> None:
+        self._arrival_s = time.monotonic()
+        lost = self._count_lost(info.get("publication_sequence_number"))
+        self._receive(Message(self._layouts[self._topic.type], data), lost)
+
+    def _count_lost(self, number: int | None) -> int:
+        """By the middleware's numbers, which start at 1 for each publisher. Some give none."""
+        before, self._number = self._number, number
+        if number is None or number in (1, (before or 0) + 1):
+            return 0
+        if self._node.count_publishers(self.topic) != 1:
+            return 0
+        if before is not None and number > before:
+            return number - before - 1
+        # What a driver sent before it was found is no loss, but the start of a recording is.
+        return number - 1 if self.is_replayed() else 0

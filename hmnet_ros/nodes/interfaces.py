@@ -31,7 +31,7 @@ def _camera_output(name: str, description: str) -> tuple[Topic, Topic]:
 
 EVENTS = Topic("events", EVENT_PACKET, 1000, "Or any other event type that the publisher offers.")
 FRAMES = Topic("image_raw", IMAGE, 100, "Or `CompressedImage`. Optional, except for tracking.")
-CALIBRATION = Topic("camera_info", CAMERA_INFO, 5, "The event camera's. Optional.")
+CALIBRATION = Topic("camera_info", CAMERA_INFO, 5, "The event camera's. `calibration` replaces it.")
 PREVIEW = Topic(
     "~/debug/image", IMAGE, 1, "An `rgb8` overlay, drawn only while it has a subscriber."
 )
@@ -60,6 +60,12 @@ DETECTIONS_IN = Topic("detections", _BOXES, 50, "A detection node's.")
 
 ROIS = Topic(
     "~/rois", "tier4_perception_msgs/msg/DetectedObjectsWithFeature", 10, "Also when empty."
+)
+ROIS_INFO = Topic(
+    "~/camera_info",
+    CAMERA_INFO,
+    5,
+    "The camera that the ROIs belong to, in a form that fusion takes.",
 )
 TIMINGS = tuple(
     Topic(f"~/debug/{name}_ms", "autoware_internal_debug_msgs/msg/Float64Stamped", 1, text)
@@ -90,6 +96,6 @@ INTERFACES = {
     "segmentation": Interface((CALIBRATION,), (*LABELS, LABEL_CLASSES)),
     "depth": Interface((CALIBRATION,), DEPTH),
     "tracking": Interface((TARGET, TARGET_ID, DETECTIONS_IN), (TRACK, DETECTIONS)),
-    "autoware": Interface((CALIBRATION,), (ROIS, *TIMINGS, DETECTIONS, CLASSES)),
+    "autoware": Interface((CALIBRATION,), (ROIS, ROIS_INFO, *TIMINGS, DETECTIONS, CLASSES)),
     "boxes3d": Interface((DETECTIONS_IN, DEPTH_IN, DEPTH_INFO_IN), (SOLIDS, MARKERS, DIAGNOSTICS)),
 }

@@ -9,12 +9,11 @@ from typing import Any
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch_ros.actions import Node
-from launch_ros.parameter_descriptions import ParameterValue
 
 from hmnet_ros.errors import HmnetError, SettingError
 from hmnet_ros.nodes.arguments import COMMON_ARGUMENTS, LAUNCH_FILES, LaunchFile
 from hmnet_ros.nodes.interfaces import DEPTH_IN, DEPTH_INFO_IN
-from hmnet_ros.nodes.parameters import NODES
+from hmnet_ros.nodes.plan import NodePlan
 from hmnet_ros.nodes.runtime import config_file, large_message_environment
 from hmnet_ros.tasks import parse_tasks
 
@@ -24,31 +23,31 @@ _RESPAWN_S = 2.0
 def describe_launch(file_name: str) -> LaunchDescription:
     """Each node parameter is also an argument, which overrides the parameter files if given."""
     file = LAUNCH_FILES[file_name]
-    arguments = [
-        DeclareLaunchArgument(name, default_value=d.default_text, description=d.description)
-        for name, d in file.arguments.items()
-    ]
-    for name, d in file.parameters.items():
-        unless = f" Unless set, {d.default_text}." if d.default_text else ""
+    arguments = []
+    for name, d in (file.arguments | file.parameters).items():
+        default, description = d.default_text, d.description
+        if default and (name in file.parameters or name == "use_sim_time"):
+            default, description = "", f"{description} Unless set, {default}."
         arguments.append(
-            DeclareLaunchArgument(name, default_value="", description=d.description + unless)
+            DeclareLaunchArgument(name, default_value=default, description=description)
         )
     return LaunchDescription([*arguments, OpaqueFunction(function=_actions, args=[file])])
 
 
 def _actions(context: Any, file: LaunchFile) -> list[Any]:
-    given = context.launch_configurations
-    launch = {name: d.parse(name, given[name]) for name, d in file.arguments.items()}
+    texts, declared = context.launch_configurations, file.arguments | file.parameters
+    given = {name: d.parse(name, texts[name]) for name, d in declared.items() if texts[name]}
+    launch: dict[str, Any] = {name: d.default for name, d in file.arguments.items()} | given
     launch["camera_info_topic"] = launch["camera_info_topic"] or re.sub(
         "[^/]*$", "camera_info", launch["events_topic"], count=1
     )
     if "camera_id" in launch:
         launch["namespace"] = launch["namespace"] or f"camera{launch['camera_id']}"
     nodes = parse_tasks(launch["tasks"]) if "tasks" in launch else file.nodes
-    values = {"overload": "queue"} if launch["bag"] else {}
-    values |= {n: d.parse(n, given[n]) for n, d in file.parameters.items() if given[n]}
+    plans = [NodePlan(node, config_file(f"{node}.yaml"), given) for node in nodes]
+    launch["use_sim_time"] = any(plan.use_sim_time for plan in plans)
 
-    actions = [_node(each, launch, values) for each in nodes]
+    actions = [_node(plan, launch) for plan in plans]
     modelled = [each for each in nodes if each != "boxes3d"]
     if launch["bag"]:
         actions.append(_player(launch, modelled))
@@ -57,33 +56,22 @@ def _actions(context: Any, file: LaunchFile) -> list[Any]:
     return actions
 
 
-def _node(node: str, launch: dict[str, Any], values: dict[str, Any]) -> Any:
-    values = {name: v for name, v in values.items() if name in NODES[node].declarations()}
-    if launch.get(f"{node}_model"):
-        values["model"] = launch[f"{node}_model"]
-    files = [config_file(f"{node}.yaml")]
-    if launch["params_file"]:
-        files.append(str(Path(launch["params_file"]).expanduser()))
-        if not Path(files[-1]).is_file():
-            raise SettingError(f"the params_file {files[-1]} does not exist")
-    else:
-        NODES[node](**values)  # fails now what a node would be respawned for without end
-    # Unwrapped, text would be read as YAML once more.
-    values = {
-        name: ParameterValue(v, value_type=str) if isinstance(v, str) else v
-        for name, v in values.items()
-    }
+def _node(plan: NodePlan, launch: dict[str, Any]) -> Any:
+    def on_exit(event: Any, context: Any) -> None:
+        if not (launch["respawn"] and plan.may_restart(event.returncode)):
+            _fail_with_process(event, context)
+
     return Node(
         package="hmnet_ros",
-        executable=node,
-        name=f"hmnet_{node}",
+        executable=plan.node,
+        name=f"hmnet_{plan.node}",
         namespace=launch["namespace"] or None,
-        parameters=[*files, values | {"use_sim_time": launch["use_sim_time"]}],
-        remappings=list(_topics(node, launch).items()),
+        parameters=plan.files,
+        remappings=list(_topics(plan.node, launch).items()),
         output="screen",
         respawn=launch["respawn"],
         respawn_delay=_RESPAWN_S,
-        on_exit=None if launch["respawn"] else _fail_with_process,
+        on_exit=on_exit,
     )
 
 
@@ -99,7 +87,8 @@ def _topics(node: str, launch: dict[str, Any]) -> dict[str, str]:
     if node == "tracking":
         topics["detections"] = launch["detections_topic"]
     if node == "autoware":
-        topics["~/rois"] = f"/perception/object_recognition/detection/rois{launch['camera_id']}"
+        fused = f"/perception/object_recognition/detection/rois{launch['camera_id']}"
+        topics["~/rois"] = launch["rois_topic"] or fused
     return topics
 
 

@@ -18,6 +18,8 @@ class ManagedNode(Program, LifecycleNode):
 
     def __init__(self, name: str) -> None:
         super().__init__(name, automatically_declare_parameters_from_overrides=True)
+        self.overridden = frozenset(self.get_parameters_by_prefix(""))
+        """The names of the parameters that the user has set."""
         self._autostarting = False
         for service in self.services:
             if service.srv_type is ChangeState:

@@ -47,11 +47,12 @@ class Meter:
         ordered = np.sort(list(self._live.latencies_s.copy()) or [0.0]) * 1000
         return [float(ordered[round(share * (len(ordered) - 1))]) for share in (0.5, 0.99, 1)]
 
-    def stats(self, model: str, stamp: Any) -> Any:
+    def stats(self, model: str, header: Any) -> Any:
         live, first, last = self._live, self._samples[0], self._samples[-1]
         seconds = last.time_s - first.time_s
         median, p99, slowest = self.latencies_ms()
-        stats = Stats(
+        return Stats(
+            header=header,
             model=model,
             warming_up=live.engine.warming_up,
             event_rate=self.rise("events") / seconds,
@@ -65,8 +66,6 @@ class Meter:
             peak_memory_bytes=peak_memory_bytes(),
             **last.counts,
         )
-        stats.header.stamp, stats.header.frame_id = stamp, live.camera.frame_id
-        return stats
 
     def _read(self) -> _Sample:
         return _Sample(time.monotonic(), self._live.busy_s, asdict(self._live.counters))

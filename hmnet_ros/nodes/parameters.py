@@ -7,11 +7,16 @@ from dataclasses import dataclass
 from hmnet_ros.errors import SettingError
 from hmnet_ros.options import ModelOptions
 from hmnet_ros.settings import Settings, setting
-from hmnet_ros.tasks import HMNET_TASKS
 
 
 @dataclass(frozen=True)
 class NodeParameters(ModelOptions):
+    frame_id: str = setting(
+        "", "The frame id of the results. By default, it is that of the events."
+    )
+    use_frames: bool = setting(
+        True, "Set it to false for a camera that sends no frames, so that none are awaited."
+    )
     overload: str = setting(
         "drop",
         "When behind: drop stays current, and queue keeps everything.",
@@ -37,15 +42,27 @@ class NodeParameters(ModelOptions):
 
 
 @dataclass(frozen=True)
+class CalibratedParameters(NodeParameters):
+    calibration: str = setting(
+        "", "The event camera's camera_calibration YAML file. It is used instead of camera_info."
+    )
+
+
+@dataclass(frozen=True)
 class TrackingParameters(NodeParameters):
     target: str = setting("", "The box to follow, as x1,y1,x2,y2 in pixels.", live=True)
     target_id: int = setting(
         0, "The id of the detection to follow. 0 is none.", limits=(0, 2**53), live=True
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.use_frames:
+            raise SettingError("tracking needs frames, so use_frames must be true")
+
 
 @dataclass(frozen=True)
-class AutowareParameters(NodeParameters):
+class AutowareParameters(CalibratedParameters):
     model: str = setting("", "A name from the zoo, or a checkpoint's path. It must be given.")
     device: str = setting("", "cpu, cuda or cuda:N. It must be given.")
     publish_rate: float = setting(10.0, "The lidar's rate.", "Hz", (0.1, 200), live=True)
@@ -75,7 +92,9 @@ class Boxes3dParameters(Settings):
 
 
 NODES: dict[str, type[Settings]] = {
-    **dict.fromkeys(HMNET_TASKS, NodeParameters),
+    "detection": NodeParameters,
+    "segmentation": CalibratedParameters,
+    "depth": CalibratedParameters,
     "tracking": TrackingParameters,
     "autoware": AutowareParameters,
     "boxes3d": Boxes3dParameters,

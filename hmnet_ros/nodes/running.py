@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+import threading
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +12,7 @@ import cv2
 from rclpy.executors import SingleThreadedExecutor
 
 from hmnet_ros.errors import HmnetError
+from hmnet_ros.nodes.plan import CANNOT_START, DIED
 from hmnet_ros.nodes.runtime import ros_running, steady_timer
 
 
@@ -26,28 +29,33 @@ class Program:
 def run_node(node_class: Callable[[], Any]) -> int:
     """Run a node until it is interrupted. Returns the process's exit status."""
     cv2.setNumThreads(1)
+    status, interrupted = CANNOT_START, threading.Event()
     try:
-        with ros_running(sys.argv):
+        with ros_running(sys.argv) as interrupted:
             node = node_class()
             try:
-                _spin(node)
+                node.start()
+                if node.failure is None:
+                    status = DIED
+                _spin(node, interrupted)
             finally:
                 node.stop()
                 node.destroy_node()
-    except KeyboardInterrupt:
-        pass
-    except HmnetError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
+    except BaseException as error:
+        if interrupted.is_set():  # a library may have turned the interrupt into any other error
+            return 0
+        report = f"error: {error}\n" if isinstance(error, HmnetError) else traceback.format_exc()
+        sys.stderr.write(report)
+        return status
     return 0
 
 
-def _spin(node: Any) -> None:
-    node.start()
+def _spin(node: Any, interrupted: threading.Event) -> None:
     executor = SingleThreadedExecutor()
     executor.add_node(node)
     # Lets signals and failures be seen. A timeout would build a new timer for every message.
     steady_timer(node, 0.25, lambda: None)
-    while node.failure is None:
+    while not interrupted.is_set():
+        if node.failure is not None:
+            raise node.failure
         executor.spin_once()
-    raise node.failure

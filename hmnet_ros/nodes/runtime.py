@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -46,13 +47,19 @@ def large_message_environment() -> dict[str, str]:
 
 
 @contextmanager
-def ros_running(arguments: Sequence[str] = ()) -> Iterator[None]:
-    """ROS is up inside the block. SIGINT and SIGTERM raise ``KeyboardInterrupt`` there, once."""
+def ros_running(arguments: Sequence[str] = ()) -> Iterator[threading.Event]:
+    """ROS is up inside the block. SIGINT and SIGTERM raise ``KeyboardInterrupt`` there, once.
+
+    Libraries can swallow that exception, so it also sets the event that this yields, and a SIGTERM
+    after it ends the process outright.
+    """
     os.environ.update(large_message_environment())
+    interrupted = threading.Event()
 
     def interrupt(*_: object) -> None:
-        for number in previous:  # a terminal and a launcher each send one
-            signal.signal(number, signal.SIG_IGN)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal and a launcher each send one
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        interrupted.set()
         raise KeyboardInterrupt
 
     try:
@@ -63,7 +70,7 @@ def ros_running(arguments: Sequence[str] = ()) -> Iterator[None]:
     for number in previous:
         signal.signal(number, interrupt)
     try:
-        yield
+        yield interrupted
     finally:
         rclpy.try_shutdown()
         for number, handler in previous.items():

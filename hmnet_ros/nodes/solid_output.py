@@ -15,7 +15,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 from hmnet_ros.errors import MessageError
 from hmnet_ros.geometry.lens import Lens
 from hmnet_ros.geometry.solids import place
-from hmnet_ros.nodes.box_output import corners
+from hmnet_ros.nodes.box_output import class_name, corners
 
 _LIFETIME = Duration(nanosec=500_000_000)
 _FILL = ColorRGBA(r=0.2, g=0.8, b=0.4, a=0.5)
@@ -32,7 +32,9 @@ def lift(detections: Any, depth: Any, info: Any) -> Detection3DArray:
     """
     depth_m, flat = _metres(depth), detections.detections
     lens = Lens(info, (depth.width, depth.height))
-    solids = place([corners(each.bbox) for each in flat], list(map(_name, flat)), depth_m, lens)
+    solids = place(
+        [corners(each.bbox) for each in flat], list(map(class_name, flat)), depth_m, lens
+    )
     lifted = Detection3DArray(header=detections.header)
     for each, solid in zip(flat, solids, strict=True):
         if solid is not None:
@@ -60,15 +62,11 @@ def markers(lifted: Any) -> MarkerArray:
         x, y, z = pose.position.x, pose.position.y, pose.position.z
         caption.pose.position = Point(x=x, y=y - size.y / 2 - _TEXT_M, z=z)
         caption.text, caption.scale.z = (
-            f"{_name(found)} {found.id}\n{math.hypot(x, y, z):.1f} m",
+            f"{class_name(found)} {found.id}\n{math.hypot(x, y, z):.1f} m",
             _TEXT_M,
         )
         drawn.append(caption)
     return MarkerArray(markers=drawn)
-
-
-def _name(detection: Any) -> str:
-    return detection.results[0].hypothesis.class_id if detection.results else ""
 
 
 def _metres(depth: Any) -> np.typing.NDArray[Any]:

@@ -14,14 +14,8 @@ from hmnet_ros.errors import SettingError
 from hmnet_ros.nodes.interfaces import Topic
 from hmnet_ros.nodes.runtime import message_class
 
-_OVERRIDABLE = QoSOverridingOptions(
-    (
-        QoSPolicyKind.HISTORY,
-        QoSPolicyKind.DEPTH,
-        QoSPolicyKind.RELIABILITY,
-        QoSPolicyKind.DURABILITY,
-    )
-)
+_ALL_BUT_RELIABILITY = QoSPolicyKind.HISTORY, QoSPolicyKind.DEPTH, QoSPolicyKind.DURABILITY
+_OVERRIDABLE = QoSOverridingOptions((*_ALL_BUT_RELIABILITY, QoSPolicyKind.RELIABILITY))
 
 
 def advertise(node: Node, topic: Topic) -> Any:
@@ -34,14 +28,26 @@ def advertise(node: Node, topic: Topic) -> Any:
         )
 
 
-def subscribe(node: Node, topic: Topic, callback: Callable[[Any], None], raw: bool = False) -> Any:
-    """Best effort unless it takes orders, so that it hears every kind of publisher."""
+def subscribe(
+    node: Node,
+    topic: Topic,
+    callback: Callable[..., None],
+    raw: bool = False,
+    reliable: bool = False,
+) -> Any:
+    """Best effort unless it takes orders, so that it hears every kind of publisher.
+
+    ``reliable`` makes it so, whatever the topic's parameter holds from an earlier subscription.
+    """
     kind = message_class(topic.type)
-    reliability = ReliabilityPolicy.RELIABLE if topic.order else ReliabilityPolicy.BEST_EFFORT
+    reliability = (
+        ReliabilityPolicy.RELIABLE if topic.order or reliable else ReliabilityPolicy.BEST_EFFORT
+    )
+    options = QoSOverridingOptions(_ALL_BUT_RELIABILITY) if reliable else _OVERRIDABLE
     qos = QoSProfile(depth=topic.depth, reliability=reliability)
     with _bad_overrides_named(topic.name):
         return node.create_subscription(
-            kind, topic.name, callback, qos, qos_overriding_options=_OVERRIDABLE, raw=raw
+            kind, topic.name, callback, qos, qos_overriding_options=options, raw=raw
         )
 
 

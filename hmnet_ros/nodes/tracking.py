@@ -13,7 +13,7 @@ from hmnet_ros.boxes import check_box
 from hmnet_ros.errors import SettingError
 from hmnet_ros.inference import Follower, Track
 from hmnet_ros.nodes.base import HmnetNode
-from hmnet_ros.nodes.box_output import BoxOutput, corners
+from hmnet_ros.nodes.box_output import BoxOutput, class_name, corners
 from hmnet_ros.nodes.diagnostics import OK, WARN, Verdict
 from hmnet_ros.nodes.interfaces import DETECTIONS_IN, TARGET, TARGET_ID, TRACK
 from hmnet_ros.nodes.running import run_node
@@ -27,7 +27,7 @@ class TrackingNode(HmnetNode):
         super().__init__("tracking")
         self._boxes = BoxOutput(self)
         self._tracks = advertise(self, TRACK)
-        self._choices: list[tuple[list[float], int | None]] = []
+        self._choices: list[tuple[list[float], int | None, str, str]] = []
         self._wanted_id = ""
         self._detections: Any = None
         self.change({"target_id": self.settings.target_id, "target": self.settings.target})
@@ -48,6 +48,11 @@ class TrackingNode(HmnetNode):
         elif changes.get("target_id"):
             self._choose_id(str(changes["target_id"]))
 
+    def forget_stream(self) -> None:
+        super().forget_stream()
+        self._choices.clear()
+        self._wanted_id = ""
+
     def on_item(self, item: Any) -> None:
         """Hands a choice over on the worker's thread, where the sensor's size is known."""
         super().on_item(item)
@@ -62,7 +67,8 @@ class TrackingNode(HmnetNode):
         self._tracks.publish(
             msg.Track(header=header, state=state, target=result.target, score=result.score, box=box)
         )
-        found = [(box, result.score, "target", result.target)]
+        name, identity = result.class_name or "target", result.detection_id or result.target
+        found = [(box, result.score, name, identity)]
         self._boxes.publish(found if result.state == "tracking" else [], header)
 
     def verdicts(self) -> dict[str, Verdict]:
@@ -83,9 +89,11 @@ class TrackingNode(HmnetNode):
     def _on_box(self, box: BoundingBox2D) -> None:
         self._choose(corners(box))
 
-    def _choose(self, box: list[float], t_ns: int | None = None) -> None:
+    def _choose(
+        self, box: list[float], t_ns: int | None = None, identity: str = "", name: str = ""
+    ) -> None:
         self._choose_id("")
-        self._choices.append((box, t_ns))
+        self._choices.append((box, t_ns, identity, name))
         del self._choices[:-1]
 
     def _choose_id(self, identity: str) -> None:
@@ -98,10 +106,14 @@ class TrackingNode(HmnetNode):
             self._detections = subscribe(self, DETECTIONS_IN, self._on_detections)
 
     def _on_detections(self, message: Detection2DArray) -> None:
+        if not self._wanted_id:  # a reset has ended the search
+            self._choose_id("")
+            return
         for detection in message.detections:
             if detection.id == self._wanted_id and self.configured:
                 stamp_ns = Time.from_msg(message.header.stamp).nanoseconds
-                self._choose(corners(detection.bbox), stamp_ns - self.live.camera.clock.offset_ns)
+                t_ns = stamp_ns - self.live.camera.clock.offset_ns
+                self._choose(corners(detection.bbox), t_ns, detection.id, class_name(detection))
                 return
 
 

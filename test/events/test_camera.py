@@ -8,6 +8,7 @@ from hmnet_ros.errors import MessageError
 from hmnet_ros.events import MS, SECOND, Frame
 from hmnet_ros.events.camera import CameraStream
 from hmnet_ros.events.clock import HostClock
+from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.messages import Header, event_array, event_packet, image_message
 from hmnet_ros.events.windows import Windower
 
@@ -118,3 +119,45 @@ def test_the_offset_follows_a_reset_of_the_camera_clock_but_not_one_wild_stamp()
     for ms in range(0, 50, 10):
         clock.observe(ms * MS, EPOCH + (2000 + ms) * MS)
     assert clock.offset_ns == EPOCH + 2 * SECOND
+
+
+def stamps_through(delays_ms):
+    """For packets of 10 ms that reach the driver so late: the error of each stamp, and the lead."""
+    clock, errors, leads = HostClock(counters := Counters()), [], []
+    for i, delay_ms in enumerate(delays_ms):
+        t_ns, host_ns = i * 10 * MS, EPOCH + (i * 10 + delay_ms) * MS
+        clock.observe(t_ns, host_ns)
+        stamp_ns = clock.stamp(t_ns)
+        errors.append((stamp_ns - EPOCH - t_ns) / MS)
+        leads.append((stamp_ns - host_ns) / MS)
+    return np.array(errors), max(leads), counters.faults()
+
+
+@pytest.mark.parametrize("stall_ms", [200, 400, 5000])
+def test_a_driver_that_stalls_and_flushes_moves_no_stamp_and_is_counted(stall_ms):
+    errors_ms, _, faults = stamps_through([0] * 100 + [*range(stall_ms, 0, -10)] + [0] * 100)
+    assert np.abs(errors_ms).max() < 0.1
+    assert faults == {"delayed_packets": stall_ms // 10 - 10}
+
+
+@pytest.mark.parametrize("delays_ms", [range(400, 0, -10), [0] * 9 + [*range(3000, 0, -3)]])
+def test_stamps_rise_and_never_lead_the_host_however_a_backlog_drains(delays_ms):
+    errors_ms, lead_ms, _ = stamps_through([*delays_ms] + [0] * 1000)
+    assert (np.diff(errors_ms) > -10).all()
+    assert abs(errors_ms[-1]) < 0.1
+    assert lead_ms < 0.1
+
+
+@pytest.mark.parametrize("step_ms", [-3000, 3000])
+def test_stamps_follow_a_step_of_the_hosts_clock_which_is_counted(step_ms):
+    errors_ms, _, faults = stamps_through([0] * 10 + [step_ms] * 110)
+    assert (errors_ms[-1], faults["clock_jumps"]) == (step_ms, 1)
+
+
+def test_the_middlewares_losses_count_once_and_also_where_messages_have_no_numbers():
+    camera, header = CameraStream(), Header(EPOCH, "camera")
+    camera.read(event_packet(at_ms(0), header, 64, 48, 14), lost_before=14)
+    camera.read(event_packet(at_ms(1), header, 64, 48, 18), lost_before=3)
+    camera.read(event_array(at_ms(2), header, 64, 48), lost_before=5)
+    camera.read(image_message(Frame(2 * MS, GREY), "camera"), lost_before=2)
+    assert camera.counters.faults() == {"lost_packets": 22, "lost_frames": 2}

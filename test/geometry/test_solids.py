@@ -67,3 +67,10 @@ def test_a_half_hidden_object_keeps_its_own_depth_and_one_without_any_is_left_ou
     boxes = [(150, 100, 190, 140), (120, 90, 176, 180), (0, 0, 20, 20), (np.nan, 0, 9, 9)]
     far, near, *nothing = place(boxes, ["person"] * 4, depth_m, lens(250))
     assert (round(far.centre_m[2]), round(near.centre_m[2]), nothing) == (30, 8, [None, None])
+
+
+@pytest.mark.parametrize(("width_m", "thickness_m"), [(0.7, 1.9), (1.9, 0.7)])
+def test_a_rider_is_long_from_behind_and_thin_from_the_side(width_m, thickness_m):
+    box = 173 - 12.5 * width_m, 110, 173 + 12.5 * width_m, 155
+    (rider,) = place([box], ["rider"], np.full(SENSOR[::-1], 10, np.float32), lens(250))
+    assert rider.size_m == pytest.approx((width_m, 1.8, thickness_m), abs=0.02)

@@ -47,10 +47,11 @@ def test_messages_that_waited_far_too_long_are_dropped_unread_without_a_reset():
     bench = Bench()
     bench.play(0, 200)
     bench.idle_s = 3.0
-    counters = bench.deliver(driver(random_events(200, 3200, 2), 0, first_seq=20))
+    counters = bench.deliver(driver(random_events(200, 3500, 2), 0, first_seq=20))
     assert counters.dropped_messages == pytest.approx(240, abs=2)
     assert (counters.resets, counters.lost_packets) == (0, 0)
-    assert bench.results[-1].t_ns == 3195 * MS
+    assert [r for r in bench.results if 200 * MS < r.t_ns < 3000 * MS] == []
+    assert bench.results[-1].t_ns == 3495 * MS
 
 
 def test_queueing_keeps_everything_up_to_its_cap():
@@ -90,3 +91,26 @@ def test_a_phase_puts_stamps_on_a_grid_of_host_time(rate, phase_ms):
     assert np.abs(beats - beats.round()).max() / rate <= 0.0025
     assert set(np.diff(beats.round())) == {1}
     assert len(beats) >= 0.6 * rate
+
+
+@pytest.mark.parametrize("how", ["lost", "damaged"])
+@pytest.mark.parametrize("whole_ms", [0, 500])
+def test_results_are_withheld_whoever_lost_the_events_and_resume(how, whole_ms):
+    bench, deliveries = Bench(), []
+    for i, delivery in enumerate(driver(random_events(0, whole_ms + 1500, 2), EPOCH)):
+        if i % 10 == 0 or not 0 <= 10 * i - whole_ms < 1000:
+            deliveries.append(delivery)
+        elif how == "damaged":
+            deliveries.append(delivery._replace(message=Message(EVENT_PACKET, b"junk")))
+    counters = bench.deliver(deliveries)
+    times_ms = [result.t_ns // MS - whole_ms for result in bench.results]
+    assert [ms for ms in times_ms if (700 if whole_ms else 0) < ms < 1200] == []
+    assert times_ms[-1] == 1495
+    assert (counters.lost_packets, counters.bad_messages) == ((90, 0) if how == "lost" else (0, 90))
+
+
+def test_evicted_packets_count_towards_withholding_and_not_as_lost():
+    bench = Bench(step_ms=60, drops=False, cap_bytes=4000)
+    counters = bench.play(0, 3000)
+    assert (counters.lost_packets, bench.results) == (0, [])
+    assert counters.withheld_outputs > 0

@@ -137,3 +137,19 @@ def test_a_non_finite_output_loses_the_target_for_that_frame_and_is_counted():
     assert [track.state for track in tracks] == ["tracking"] * 5 + ["lost"] + ["tracking"] * 14
     assert np.isfinite([track.box for track in tracks]).all()
     assert follower.counters.non_finite_outputs == 1
+
+
+def test_a_reset_forgets_a_target_that_has_not_been_started():
+    follower = Follower(tracker())
+    follower.aim(SHOTS[0][2])
+    follower.reset()
+    assert {track.state for track in run_all(follower, ITEMS[:8])} == {"waiting"}
+
+
+def test_a_detections_id_and_class_stay_with_it_through_a_loop_and_not_past_the_next_target():
+    follower = Follower(tracker())
+    follower.aim(SHOTS[0][2], detection_id="2", class_name="car")
+    tracks = run_all(follower, ITEMS[:8] * 2)
+    assert {(track.detection_id, track.class_name) for track in tracks} == {("2", "car")}
+    follower.aim(SHOTS[3][2])
+    assert {(t.detection_id, t.class_name) for t in run_all(follower, ITEMS[8:12])} == {("", "")}

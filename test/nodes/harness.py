@@ -17,6 +17,7 @@ from hmnet_ros.nodes.trial import Listener, node_arguments, started
 QUEUE = {"overload": "queue", "device": "cpu"}
 ROS_OWN = ("/rosout", "/parameter_events", "/transition_event")
 SMALL = {"expected_width": 64, "expected_height": 48}
+NO_FRAMES = SMALL | {"use_frames": False}
 
 
 @contextmanager
@@ -85,15 +86,15 @@ class Statuses:
 class Driver:
     """A live camera of 64x48 pixels, which sends while its listener waits."""
 
-    def __init__(self, listener, topic="/events"):
+    def __init__(self, listener, topic="/events", frame_id="camera"):
         self.publisher = listener.node.create_publisher(EventPacket, topic, 1000)
         self.sending, self.lag_ns, self.seq_step, self.seq, self.ms = True, 0, 1, 0, 0
-        self.ms_step = 20
+        self.ms_step, self.frame_id = 20, frame_id
         listener.node.create_timer(0.02, self.send)
 
     def send(self):
         if self.sending:
             events = random_events(self.ms, self.ms + max(self.ms_step, 1), 2)
             self.seq, self.ms = self.seq + self.seq_step, self.ms + self.ms_step
-            header = Header(time.time_ns() - 20 * MS - self.lag_ns, "camera")
+            header = Header(time.time_ns() - 20 * MS - self.lag_ns, self.frame_id)
             self.publisher.publish(event_packet(events, header, 64, 48, self.seq).data)

@@ -7,20 +7,23 @@ pytest.importorskip("rclpy")
 pytest.importorskip("tier4_perception_msgs", reason="Autoware's messages are optional")
 
 from autoware_internal_debug_msgs.msg import Float64Stamped
-from nodes.harness import Statuses, collect, running_node, set_parameter
+from calibration_file import CALIBRATION as YAML
+from nodes.harness import NO_FRAMES, Driver, Statuses, collect, running_node, set_parameter
 from rclpy.time import Time
 from sensor_msgs.msg import CameraInfo
 from tier4_perception_msgs.msg import DetectedObjectsWithFeature
+from vision_msgs.msg import Detection2DArray
 
 from hmnet_ros.errors import SettingError
 from hmnet_ros.events import MS
 from hmnet_ros.nodes.box_output import corners
-from hmnet_ros.nodes.diagnostics import OK
+from hmnet_ros.nodes.diagnostics import ERROR, OK
 from hmnet_ros.nodes.parameters import AutowareParameters
 from hmnet_ros.nodes.trial import TO_NODE, started
 
 pytestmark = pytest.mark.usefixtures("ros")
 CALIBRATION = "hmnet_autoware: calibration"
+LABELS = {"car": 1, "rider": 6, "pedestrian": 7}
 
 
 def rectangle(entry):
@@ -51,9 +54,11 @@ def test_rois_come_on_the_beat_with_autowares_labels_and_rectified_once_calibrat
             listener.wait(lambda: len(arrays) == len(plain), 30)
             return list(zip(arrays[known:], plain[known:], strict=True))
 
+        assert set_parameter(listener, "rectify", False, "autoware").successful
         uncalibrated = play()
-        statuses.expect("not rectified: no camera_info has arrived", CALIBRATION)
+        assert set_parameter(listener, "rectify", True, "autoware").successful
         info = CameraInfo(width=346, height=260, k=[200.0, 0, 173, 0, 200, 130, 0, 0, 1])
+        info.distortion_model, info.d = "plumb_bob", [0.0] * 5
         info.p = np.array([200.0, 0, 213, 0, 0, 200, 130, 0, 0, 0, 1, 0])  # 40 px to the right
         listener.node.create_timer(0.1, lambda: infos.publish(info))
         shifted = play()
@@ -80,7 +85,41 @@ def test_rois_come_on_the_beat_with_autowares_labels_and_rectified_once_calibrat
                 )
                 assert rectangle(entry) == pytest.approx(box, abs=0.51)
                 assert entry.object.existence_probability == pytest.approx(guess.score)
-                assert classification.label == {"car": 1, "pedestrian": 7}[guess.class_id]
+                assert classification.label == LABELS[guess.class_id]
                 assert classification.probability == 1
     assert [rois.feature_objects for rois, _ in empty] == [[]] * 7
     assert min(timing.data for timing in timings) > 0
+
+
+def test_rois_that_fusion_could_not_use_are_withheld_and_named():
+    with running_node("autoware", model="det-nano", **NO_FRAMES) as listener:
+        arrays = collect(listener, DetectedObjectsWithFeature, "/hmnet_autoware/rois")
+        plain = collect(listener, Detection2DArray, "/hmnet_autoware/detections")
+        statuses, driver = Statuses(listener), Driver(listener, frame_id="")
+        assert statuses.expect("set frame_id", CALIBRATION).level == ERROR
+        driver.frame_id = "camera"
+        assert statuses.expect("no camera_info on /camera_info", CALIBRATION).level == ERROR
+        listener.wait(lambda: len(plain) > 3, 60)
+        assert arrays == []
+
+        info = CameraInfo(width=64, height=48, k=[50.0, 0, 32, 0, 50, 24, 0, 0, 1])
+        info.distortion_model, info.d = "equidistant", [0.1] * 4
+        infos = listener.node.create_publisher(CameraInfo, "/camera_info", 1)
+        listener.node.create_timer(0.1, lambda: infos.publish(info))
+        assert statuses.expect("read /hmnet_autoware/camera_info", CALIBRATION).level == ERROR
+        ours = collect(listener, CameraInfo, "/hmnet_autoware/camera_info")
+        assert statuses.expect("boxes are rectified", CALIBRATION).level == OK
+        listener.wait(lambda: ours and arrays, 60)
+    assert (ours[0].distortion_model, list(ours[0].d)) == ("plumb_bob", [0] * 5)
+
+
+def test_a_file_and_a_parameter_give_what_the_driver_does_not(tmp_path):
+    (path := tmp_path / "camera.yaml").write_text(YAML.replace("346", "64").replace("260", "48"))
+    given = {"model": "det-nano", "calibration": str(path), "frame_id": "camera2/optical"}
+    with running_node("autoware", **given, **NO_FRAMES) as listener:
+        arrays = collect(listener, DetectedObjectsWithFeature, "/hmnet_autoware/rois")
+        infos = collect(listener, CameraInfo, "/hmnet_autoware/camera_info")
+        Driver(listener, frame_id="")
+        listener.wait(lambda: arrays and infos, 60)
+    assert arrays[0].header.frame_id == infos[0].header.frame_id == "camera2/optical"
+    assert infos[0].p[2] == 177

@@ -11,7 +11,17 @@ pytest.importorskip("rclpy")
 
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState, GetState
-from nodes.harness import QUEUE, SMALL, Driver, Statuses, call, collect, running_node, set_parameter
+from nodes.harness import (
+    NO_FRAMES,
+    QUEUE,
+    SMALL,
+    Driver,
+    Statuses,
+    call,
+    collect,
+    running_node,
+    set_parameter,
+)
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_srvs.srv import Trigger
 from vision_msgs.msg import Detection2DArray, LabelInfo
@@ -59,7 +69,7 @@ def test_every_transition_works_an_invalid_one_is_refused_and_ctrl_c_may_come_tw
         started("hmnet_ros.nodes.detection", *arguments) as node,
     ):
         boxes = collect(listener, Detection2DArray, "/hmnet_detection/detections")
-        Driver(listener)
+        driver = Driver(listener)
         for name, allowed, state in [
             ("ACTIVATE", False, "unconfigured"),
             ("CONFIGURE", True, "inactive"),
@@ -83,8 +93,15 @@ def test_every_transition_works_an_invalid_one_is_refused_and_ctrl_c_may_come_tw
             active = state == "active"
             assert call(listener, Trigger, "reset").success == active
             listener.wait(lambda n=active: listener.node.count_subscribers("/events") == n, 30)
-            boxes.clear()
-            listener.wait(lambda wanted=active: boxes or not wanted, 60)
+            if active:
+                boxes.clear()
+                listener.wait(lambda: boxes, 60)
+            else:
+                # What was on its way arrives during the first ten packets.
+                for _ in range(2):
+                    boxes.clear()
+                    listener.wait(lambda until=driver.seq + 10: driver.seq >= until, 60)
+                assert boxes == []
         node.send_signal(signal.SIGINT)
     assert node.returncode == 0
 
@@ -95,7 +112,7 @@ def test_two_cameras_run_side_by_side_with_their_own_qos_and_share_the_cores():
         "qos_overrides./rear/hmnet_detection/stats.publisher.durability": "transient_local",
     }
     with (
-        running_node("detection", "/front", **SMALL) as front,
+        running_node("detection", "/front", **NO_FRAMES) as front,
         running_node("detection", "/rear", **SMALL, **overrides) as rear,
     ):
         statuses, graph = Statuses(front), front.node

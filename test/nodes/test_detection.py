@@ -22,13 +22,15 @@ from hmnet_ros.cli.main import main
 from hmnet_ros.events import MS, Frame
 from hmnet_ros.events import messages as wire
 from hmnet_ros.inference import Detections, Perceiver
+from hmnet_ros.models.zoo import load_model
+from hmnet_ros.nodes.plan import CANNOT_START
 from hmnet_ros.nodes.trial import TO_NODE, node_arguments, run_trial, started
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.recordings.bags import write_bag
 from hmnet_ros.recordings.recording import Delivery, Topic
 
 pytestmark = [pytest.mark.usefixtures("ros"), pytest.mark.realtime]
-CLASSES = ("car", "pedestrian")
+CLASSES = load_model("det-nano").spec.classes
 
 
 def hmnet_run(recording, folder, *options):
@@ -147,7 +149,9 @@ def test_a_looping_bag_resets_the_node_which_draws_and_describes_itself(drive):
         ).descriptors
         trial = listener.finish()
 
-    assert trial.stats.resets == 2 or trial.stats.messages > 3 * 160
+    sent = trial.stats.messages + trial.stats.lost_packets
+    # A loop has 160 packets, and about 11 more confirm its jump.
+    assert (sent - 13) // 160 <= trial.stats.resets <= (sent - 1) // 160
     assert set(np.diff([result.t_ns for result in trial.results(CLASSES)[:30]])) == {20 * MS}
     assert tuple(each.class_name for each in infos[0].class_map) == CLASSES
     assert (pictures[0].encoding, pictures[0].width, len(pictures[0].data)) == (
@@ -165,6 +169,7 @@ def test_a_looping_bag_resets_the_node_which_draws_and_describes_itself(drive):
         ({"score_threshold": 7}, "score_threshold must be a number from 0 to 1"),
         ({"model": "absent.safetensors"}, "neither a file"),
         ({"qos_overrides./events.subscription.reliability": "sure"}, "reliability`: `sure`"),
+        ({"device": "cuda:99"}, "set device to cpu"),
         ({"model": "seg-nano"}, "a model for segmentation, not for detection"),
     ],
 )
@@ -172,7 +177,7 @@ def test_a_bad_start_is_one_line_and_a_failure(parameters, cause):
     command = [sys.executable, "-m", "hmnet_ros.nodes.detection", *node_arguments(parameters)]
     finished = subprocess.run(command, capture_output=True, text=True, timeout=120)
     (line,) = [line for line in finished.stderr.splitlines() if not line.startswith("[INFO]")]
-    assert finished.returncode == 1
+    assert finished.returncode == CANNOT_START
     assert cause in line
 
 

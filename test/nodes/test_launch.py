@@ -52,6 +52,8 @@ def test_the_launch_file_turns_a_bag_into_detections(drive, feeder):
         ("detection.launch.py overload:=panic", "overload must be"),
         ("detection.launch.py model:=absent", "neither a file"),
         ("detection.launch.py bag:=absent", "does not exist"),
+        ("autoware.launch.py model:=det-nano device:=cuda:99", "set device to cpu"),
+        ("depth.launch.py calibration:=absent.yaml", "cannot read the calibration"),
         ("autoware.launch.py model:=det-nano", "name both the model and the device"),
     ],
 )
@@ -59,7 +61,7 @@ def test_ros2_launch_fails_with_the_cause(argument, cause):
     command = ["ros2", "launch", "hmnet_ros", *argument.split()]
     finished = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert finished.returncode != 0
-    assert cause in finished.stdout + finished.stderr
+    assert (finished.stdout + finished.stderr).count(cause) == 1
     assert "Traceback" not in finished.stdout + finished.stderr
 
 

@@ -13,7 +13,7 @@ from support import ROOT, random_events
 pytest.importorskip("rclpy")
 
 from event_camera_msgs.msg import EventPacket
-from nodes.harness import QUEUE, SMALL, Driver, Statuses, collect, running_node
+from nodes.harness import NO_FRAMES, QUEUE, SMALL, Driver, Statuses, collect, running_node
 from sensor_msgs.msg import Image
 from std_msgs.msg import String
 from vision_msgs.msg import Detection2DArray
@@ -41,16 +41,19 @@ def test_each_fault_of_the_input_is_named_with_its_remedy_and_passes_with_its_ca
         node.create_publisher(EventPacket, "/elsewhere", 1)
         frames = node.create_publisher(Image, "/image_raw", 1)
         frame = wire.image_message(Frame(10**18, np.zeros((48, 64), np.uint8)), "camera")
-        filming = node.create_timer(0.05, lambda: frames.publish(frame.data))
         status = statuses.expect("set events_topic to one of /elsewhere")
         assert status.level == WARN
         assert {pair.key: pair.value for pair in status.values}["model"] == "det-nano"
 
         driver = Driver(listener)
+        assert statuses.expect("has had only events").level == WARN
+        filming = node.create_timer(0.05, lambda: frames.publish(frame.data))
         assert statuses.expect("fit no clock", CLOCK).level == WARN
         filming.cancel()
         driver.seq_step = 2
         assert statuses.expect("lost packets").level == WARN
+        driver.seq_step = 10
+        assert "DDS profile" in statuses.expect("results withheld").message
         driver.seq_step, driver.lag_ns = 1, 30 * SECOND
         assert "synchronise" in statuses.expect("behind ROS time", CLOCK).message
         assert statuses.expect("check /image_raw").level == WARN
@@ -74,7 +77,7 @@ def test_each_fault_of_the_input_is_named_with_its_remedy_and_passes_with_its_ca
 def test_a_failing_worker_is_an_error_and_a_dead_one_ends_the_process():
     with (
         closing(Listener("detection")) as listener,
-        started("nodes.sabotaged", *node_arguments(QUEUE | SMALL)) as node,
+        started("nodes.sabotaged", *node_arguments(QUEUE | NO_FRAMES)) as node,
     ):
         statuses, orders = (
             Statuses(listener),

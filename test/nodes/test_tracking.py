@@ -10,7 +10,13 @@ from hmnet_ros.msg import Track
 from nodes.harness import Statuses, collect, running_node, set_parameter
 from rclpy.time import Time
 from std_msgs.msg import Header, String
-from vision_msgs.msg import BoundingBox2D, Detection2D, Detection2DArray
+from vision_msgs.msg import (
+    BoundingBox2D,
+    Detection2D,
+    Detection2DArray,
+    ObjectHypothesis,
+    ObjectHypothesisWithPose,
+)
 
 from hmnet_ros.inference import Follower, Tracker
 from hmnet_ros.nodes.box_output import corners
@@ -113,9 +119,10 @@ def test_a_target_is_started_replaced_refused_and_lost():
         assert summary(camera.play(SHOTS[12:16])) == {(Track.TRACKING, 2)}
 
         camera.publisher(String, "/hmnet_tracking/target_id").publish(String(data="7"))
+        guess = ObjectHypothesisWithPose(hypothesis=ObjectHypothesis(class_id="car"))
         seen = [
             Detection2D(id="6", bbox=as_message((100, 5, 130, 25))),
-            Detection2D(id="7", bbox=as_message(SHOTS[11][2])),
+            Detection2D(id="7", bbox=as_message(SHOTS[11][2]), results=[guess]),
         ]
         header = Header(stamp=camera.tracks[11].header.stamp)
         detections = camera.publisher(Detection2DArray, "/detections")
@@ -124,6 +131,8 @@ def test_a_target_is_started_replaced_refused_and_lost():
         tracks = camera.play(SHOTS[16:30])
         assert summary(tracks) == {(Track.TRACKING, 3)}
         assert np.allclose(tracks[-1].box, SHOTS[28][2], atol=8)
+        (followed,) = camera.boxes[-1].detections
+        assert (followed.id, followed.results[0].hypothesis.class_id) == ("7", "car")
 
         assert summary(camera.play(SHOTS[30:])[-7:]) == {(Track.LOST, 3)}
         assert [message.detections for message in camera.boxes[-7:]] == [[]] * 7
