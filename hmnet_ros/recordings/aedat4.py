@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ from hmnet_ros.recordings.recording import DRIVER_TOPICS, Recording
 from hmnet_ros.recordings.time_units import END_OF_TIME_NS
 
 _MAGIC_SIZE = len(b"#!AER-DAT4.0\r\n")
+_MIN_PACKET_SIZE = 12
 
 
 class Aedat4(Recording):
@@ -39,7 +41,8 @@ class Aedat4(Recording):
             )
         self.width, self.height = cameras[0]["width"], cameras[0]["height"]
         self.topics = list(DRIVER_TOPICS[: 2 if frames and imagers else 1])
-        if not 0 <= _index_position(path) < path.stat().st_size:
+        self._start, self._index = _layout(path)
+        if not 0 <= self._index < path.stat().st_size:
             self._note_damage(
                 path, "has no index, as its recorder did not finish or it was cut short"
             )
@@ -78,20 +81,33 @@ class Aedat4(Recording):
 
     def _packets(self) -> Iterator[Any]:
         try:
-            yield from aedat.Decoder(self.path)
+            for _, packet in zip(self._positions(), aedat.Decoder(self.path), strict=False):
+                yield packet
         except RuntimeError as error:
             self._note_damage(self.path, f"is damaged or cut short ({error})")
 
+    def _positions(self) -> Iterator[int]:
+        """Of the packets. The decoder panics at the zeros that a power cut can leave instead."""
+        with self.path.open("rb", buffering=0) as file:
+            position = file.seek(self._start)
+            while position != self._index and len(header := file.read(8)) == 8:
+                size = int.from_bytes(header[4:], "little")
+                if size < _MIN_PACKET_SIZE:
+                    raise RuntimeError(f"there is no packet at byte {position}")
+                yield position
+                position = file.seek(size, os.SEEK_CUR)
 
-def _index_position(path: Path) -> int:
-    """The second field of the header's flatbuffer. It is -1 until the recorder closes the file."""
+
+def _layout(path: Path) -> tuple[int, int]:
+    """Where the packets start, and the index. That is -1 until the recorder closes the file."""
     with path.open("rb") as file:
         file.seek(_MAGIC_SIZE)
         header = file.read(int.from_bytes(file.read(4), "little"))
     (table,) = struct.unpack_from("<I", header)
     fields = table - struct.unpack_from("<i", header, table)[0]
-    (offset,) = struct.unpack_from("<H", header, fields + 6)
-    return struct.unpack_from("<q", header, table + offset)[0] if offset else -1
+    (offset,) = struct.unpack_from("<H", header, fields + 6)  # the flatbuffer's second field
+    index = struct.unpack_from("<q", header, table + offset)[0] if offset else -1
+    return _MAGIC_SIZE + 4 + len(header), index
 
 
 def _events(stored: Any) -> Events:

@@ -75,6 +75,16 @@ def test_a_ros1_bag_whose_chunk_was_never_closed_gives_its_start(
     assert "a.bag.active has no index" in caplog.text
 
 
+def test_a_database_cut_within_any_page_gives_only_whole_messages(tmp_path):
+    small = list(as_deliveries([EVENTS[:9000:10]], 64, 48))  # several to a page
+    path = write_storage(tmp_path / "bag", "sqlite", small + DELIVERIES[6:8]) / "bag.db3"
+    whole, sound = path.read_bytes(), [d.message for d in small + DELIVERIES[6:8]]
+    for size in range(len(whole) - 100, len(whole) - 28_000, -3000):
+        path.write_bytes(whole[:size])
+        messages = [delivery.message for delivery in open_recording(path).deliveries()]
+        assert messages == sound[: len(messages)]
+
+
 def test_the_messages_in_a_write_ahead_log_are_read(tmp_path, caplog):
     live = write_storage(tmp_path / "live", "sqlite", DELIVERIES[:10])
     with closing(sqlite3.connect(live / "live.db3")) as recorder:
@@ -118,3 +128,10 @@ def test_a_cut_aedat4_converts_up_to_the_damage(closed, tmp_path, capsys):
     bag = open_recording(tmp_path / "bag")
     assert np.array_equal(events_of(bag).t_ns, events_of([events for _, events in pairs]).t_ns)
     assert len(frames_of(bag)) == 5
+
+
+def test_an_aedat4_that_ends_in_zeros_gives_the_packets_before_them(tmp_path):
+    pairs = [shot[:2] for shot in moving_card(3)]
+    write_aedat4(path := tmp_path / "a.aedat4", pairs, closed=False)
+    path.write_bytes(path.read_bytes() + bytes(4096))
+    assert same_items(open_recording(path), [item for pair in pairs for item in pair])

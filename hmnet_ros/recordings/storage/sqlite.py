@@ -37,13 +37,17 @@ class Sqlite(Storage):
             path = folder / path.name
             with closing(sqlite3.connect(path)) as database:
                 database.execute("PRAGMA journal_mode = DELETE")
-        self._path = path
         with path.open("rb") as header:
             start = header.read(32)
         page_size, pages = (int.from_bytes(start[a:b], "big") for a, b in ((16, 18), (28, 32)))
-        self._cut = path.stat().st_size < pages * (1 << 16 if page_size == 1 else page_size)
+        page_size, size = 1 << 16 if page_size == 1 else page_size, path.stat().st_size
+        self._cut = start.startswith(b"SQLite format 3") and size < pages * page_size
         if self._cut:
             self.damage = "is cut short"
+            if size % page_size:  # SQLite would fill the last page with zeros, and read those
+                path = shutil.copyfile(path, scratch() / path.name)
+                os.truncate(path, size - size % page_size)
+        self._path = path
 
     def topics(self) -> Iterator[Topic]:
         with self._open() as (database, topics):
@@ -69,8 +73,11 @@ class Sqlite(Storage):
             return
         # The index may be lost. Rows come singly, as a cursor fails one row ahead of the damage.
         query = f"SELECT id, {columns} FROM messages WHERE id > ? AND {condition} ORDER BY id"
-        row = (-1,)
-        while row := database.execute(f"{query} LIMIT 1", row[:1]).fetchone():
+        last_id = -1
+        while row := database.execute(f"{query} LIMIT 1", (last_id,)).fetchone():
+            if row[0] <= last_id:
+                raise ValueError("its rows are out of order")
+            last_id = row[0]
             yield row[1:]
 
     @contextmanager
