@@ -81,8 +81,8 @@ class HmnetNode(ManagedNode, ABC):
         return self.settings.frame_id or self.live.camera.frame_id
 
     def forget_stream(self) -> None:
-        """Called on the worker's thread, or while there is no worker."""
-        self.live.reset()
+        """Have the worker start afresh before its next message."""
+        self.live.soon(self.live.reset)
 
     def verdicts(self) -> dict[str, Verdict]:
         """On each part of the node."""
@@ -175,7 +175,7 @@ class HmnetNode(ManagedNode, ABC):
     def _on_reset(self, _: object, response: Any) -> Any:
         response.success = self._worker is not None
         if response.success:
-            self.live.soon(self.forget_stream)
+            self.forget_stream()
         else:
             response.message = "the node is not active"
         return response

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import deque
+from functools import partial
 from typing import Any, cast
 
 from rclpy.time import Time
@@ -27,7 +29,7 @@ class TrackingNode(HmnetNode):
         super().__init__("tracking")
         self._boxes = BoxOutput(self)
         self._tracks = advertise(self, TRACK)
-        self._choices: list[tuple[list[float], int | None, str, str]] = []
+        self._choices: deque[tuple[list[float], int | None, str, str]] = deque(maxlen=1)
         self._wanted_id = ""
         self._detections: Any = None
         self.change({"target_id": self.settings.target_id, "target": self.settings.target})
@@ -50,15 +52,15 @@ class TrackingNode(HmnetNode):
 
     def forget_stream(self) -> None:
         super().forget_stream()
-        self._choices.clear()
-        self._wanted_id = ""
+        self._choose_id("")
+        self.live.soon(self._choices.clear)
 
     def on_item(self, item: Any) -> None:
         """Hands a choice over on the worker's thread, where the sensor's size is known."""
         super().on_item(item)
         while self._choices:
             try:
-                self._follower.aim(*self._choices.pop(0))
+                self._follower.aim(*self._choices.pop())
             except SettingError as error:
                 self.get_logger().error(f"refused a target: {error}")
 
@@ -93,8 +95,11 @@ class TrackingNode(HmnetNode):
         self, box: list[float], t_ns: int | None = None, identity: str = "", name: str = ""
     ) -> None:
         self._choose_id("")
-        self._choices.append((box, t_ns, identity, name))
-        del self._choices[:-1]
+        choose = partial(self._choices.append, (box, t_ns, identity, name))
+        if self.configured:
+            self.live.soon(choose)  # in order with any reset
+        else:
+            choose()
 
     def _choose_id(self, identity: str) -> None:
         """Detections are read only while an id is sought, as there are 200 a second."""
@@ -106,9 +111,6 @@ class TrackingNode(HmnetNode):
             self._detections = subscribe(self, DETECTIONS_IN, self._on_detections)
 
     def _on_detections(self, message: Detection2DArray) -> None:
-        if not self._wanted_id:  # a reset has ended the search
-            self._choose_id("")
-            return
         for detection in message.detections:
             if detection.id == self._wanted_id and self.configured:
                 stamp_ns = Time.from_msg(message.header.stamp).nanoseconds

@@ -13,6 +13,7 @@ import pytest
 
 pytest.importorskip("launch_testing", reason="launch_testing comes only with a ROS installation")
 
+from calibration_file import CALIBRATION
 from nodes.harness import collect
 from support import ROOT
 from vision_msgs.msg import Detection3DArray
@@ -116,7 +117,8 @@ def test_boxes3d_places_the_bundled_models_detections(drive):
 def test_a_vehicles_launch_file_includes_two_autoware_cameras(drive, tmp_path):
     kind = pytest.importorskip("tier4_perception_msgs.msg").DetectedObjectsWithFeature
     (example,) = re.findall(r"```xml\n(.*?)```", (ROOT / "docs/vehicle.md").read_text(), re.DOTALL)
-    example = example.replace("gen1-b1", "det-nano").replace("cuda:0", "cpu")
+    (tmp_path / "camera.yaml").write_text(CALIBRATION)
+    example = re.sub(r"camera\d\.yaml", f"{tmp_path}/camera.yaml", example)
     (tmp_path / "vehicle.launch.xml").write_text(example)
     with (
         closing(Listener("autoware", "/camera1")) as listener,
