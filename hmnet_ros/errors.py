@@ -21,5 +21,9 @@ class CalibrationError(HmnetError):
     """A camera's calibration is missing, or cannot serve."""
 
 
+class TrainingError(HmnetError):
+    """A training run cannot go on."""
+
+
 class SettingError(HmnetError, ValueError):
     """A parameter, option or argument has a value that is not allowed."""

@@ -35,6 +35,11 @@ Reports = dict[str, dict[str, float]]
 class Evaluation(DriveOptions):
     model: str = setting("", "A name or a path. By default det-nano, or track-nano for tracking.")
     device: str = setting("auto", "auto, cpu, cuda or cuda:N.")
+    classes: str = setting(
+        "",
+        "With pictures: the classes to score, each from those of the dataset, as in "
+        "car=car+bus+truck,pedestrian=person,rider. By default they are the dataset's own.",
+    )
     count: int = setting(100, "Of drives, with consecutive seeds.", limits=(1, 1e5))
     duration: float = setting(0.0, "Of a drive. 0 is 0.6, or 2 for a tracker.", "s", (0, 20))
     lens: float = setting(
@@ -55,7 +60,11 @@ def run(arguments: Namespace) -> None:
     if 0 < job.duration < 0.2:
         raise SettingError(f"duration must be 0.2 s or more, not {job.duration:g}")
     tracking = shared.read_settings(arguments, TrackerEvaluation)
-    dataset = find_dataset(Path(tracking.dataset)) if tracking.dataset else None
+    dataset = (
+        find_dataset(Path(tracking.dataset), job.classes, held_out=True)
+        if tracking.dataset
+        else None
+    )
     if dataset is None:
         reports = _on_drives_or_videos(arguments, job, tracking)
     elif not job.model or tracking != TrackerEvaluation(dataset=tracking.dataset):

@@ -11,6 +11,7 @@ import cv2
 import torch
 
 from hmnet_ros.cli import arguments as shared
+from hmnet_ros.inference.tuned.cpu import keep_freed_memory
 from hmnet_ros.training import processes
 from hmnet_ros.training.configs import CONFIGS, read_config
 from hmnet_ros.training.recipe import Recipe
@@ -31,6 +32,7 @@ def run(arguments: Namespace) -> None:
     config = read_config(arguments.config) if arguments.config else {}
     recipe = shared.read_settings(arguments, Recipe, **config)
     cv2.setNumThreads(1)
+    keep_freed_memory()
     if torch.distributed.is_torchelastic_launched():
         if torch.cuda.is_available():
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))

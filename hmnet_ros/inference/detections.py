@@ -85,7 +85,8 @@ class BoxDecoder:
         scale: int,
         identities: Identities,
     ) -> None:
-        self._anchors = anchors(grid, spec.architecture.stride * scale).numpy()
+        arch = spec.architecture
+        self._anchors = anchors(grid, arch.head_stride * scale, arch.candidate_levels).numpy()
         self._corner = np.array(sensor * 2, np.float32)
         self._nms_iou = float(spec.nms_iou)
         self._identities = identities

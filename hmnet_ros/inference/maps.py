@@ -36,7 +36,7 @@ class MapDecoder:
         self, spec: ModelSpec, grid: tuple[int, int], sensor: tuple[int, int], scale: int
     ) -> None:
         self._spec, self._sensor = spec, sensor
-        cell = spec.architecture.stride * scale
+        cell = spec.architecture.head_stride * scale
         # The grid overhangs the sensor. The published models squeeze it to fit; ours cut it.
         self._size = (grid[1] * cell, grid[0] * cell) if spec.architecture.subcells > 1 else sensor
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -25,12 +24,18 @@ from hmnet_ros.inference.maps import Depth, MapDecoder, Segmentation
 from hmnet_ros.inference.pacing import Pacer
 from hmnet_ros.inference.tuned.cpu import tune_for_cpu
 from hmnet_ros.inference.tuned.cuda import check_agreement, tune_for_cuda
-from hmnet_ros.models.hmnet import CYCLE, WARM_UP_STEPS, Images, batch_tokens, tokenise
+from hmnet_ros.models.hmnet import CYCLE, WARM_UP_STEPS, Z3_DELAY_STEPS, InputStream, batch_inputs
 from hmnet_ros.models.zoo import load_hmnet
 
-_Z3_DELAY_STEPS = 4
-"""A frame arrives about 10 ms after the events of its time, so z3 waits 20 ms for it."""
-_TOUR = (CYCLE + 1, CYCLE + 1 + _Z3_DELAY_STEPS, 2 * CYCLE - 1, 2 * CYCLE, 3 * CYCLE + 1)
+_TOUR = (
+    CYCLE + 1,
+    CYCLE + 1 + Z3_DELAY_STEPS,
+    2 * CYCLE - 1,
+    2 * CYCLE,
+    2 * CYCLE + 2,
+    3 * CYCLE + 1,
+    3 * CYCLE + 1 + Z3_DELAY_STEPS,
+)
 """Steps of the schedule that, in this order, run every operator."""
 
 
@@ -92,7 +97,7 @@ class Perceiver:
         self.scale = spec.scale(width, height)
         self._size = -(-width // self.scale), -(-height // self.scale)
         self._grid = spec.architecture.grid(*self._size)
-        self._initial = self._model.backbone.initial_state(1, self._grid, _Z3_DELAY_STEPS)
+        self._initial = self._model.backbone.initial_state(1, self._grid, Z3_DELAY_STEPS)
         self.counters = Counters()
         if tuned and self.device.type == "cpu":
             threads = threads or torch.get_num_threads()
@@ -121,7 +126,8 @@ class Perceiver:
         """Forget the stream. The next one starts at ``start_ns``, or with its first event."""
         self._windows = Windower(None if start_ns is None else int(start_ns), self.counters)
         self._frames = FrameQueue(self.counters)
-        self._identities, shape = Identities(), (self.spec, self._grid, self.sensor, self.scale)
+        grid = self.spec.architecture.head_grid(*self._size)
+        self._identities, shape = Identities(), (self.spec, grid, self.sensor, self.scale)
         detects = self.spec.task == "detection"
         self._decode = BoxDecoder(*shape, self._identities) if detects else MapDecoder(*shape)
         self._forget()
@@ -162,13 +168,18 @@ class Perceiver:
         """The modules that do each part of a step, for profiling."""
         backbone = self._model.backbone
         levels = {f"z{i}": list(level.children()) for i, level in enumerate(backbone.levels, 1)}
-        of_frames = {"image write": backbone.image_write, "frame detail": backbone.detail}
+        of_frames = {
+            "image encoder": backbone.encoder,
+            "image write": backbone.image_write,
+            "frame detail": backbone.detail,
+        }
         images = {name: [module] for name, module in of_frames.items() if module is not None}
         head = {"neck and head": [self._model.head]}
-        return {"event write": [backbone.event_write], **levels, **images, **head}  # type: ignore[dict-item]
+        return {"event write": [backbone.event_write], **levels, **images, **head}
 
     def _forget(self) -> None:
         self._state = self._initial.copy()
+        self._inputs = InputStream(self.spec, self._size, self.scale)
         self._identities.forget()
         if self.noise_filter:
             self.noise_filter.reset()
@@ -216,11 +227,9 @@ class Perceiver:
             self.counters.filtered_events += len(window.events) - len(events)
         if self.scale > 1:
             events = Events(events.t_ns, events.x // self.scale, events.y // self.scale, events.p)
-        tokens = tokenise(
-            events, window.start_ns, duration_ns, self.spec.architecture.stride, self._grid[1]
-        )
-        batch = batch_tokens([tokens], math.prod(self._grid), self.device)
-        self._model.backbone.step(self._state, batch, self._images(window))
+        frame = self._frame(window)
+        step = self._inputs.step(self._state, events, window.start_ns, window.end_ns, frame)
+        self._model.backbone.step(self._state, *batch_inputs([step], self._grid, self.device))
         self.counters.steps += 1
         self.counters.widened_windows += duration_ns > STEP_NS
 
@@ -236,11 +245,7 @@ class Perceiver:
             return self._decode(t_ns, raw, self.score_threshold)
         return self._decode(t_ns, raw)
 
-    def _images(self, window: Window) -> Images | None:
+    def _frame(self, window: Window) -> Frame | None:
         if self._state.step % CYCLE == 1:
             self._frame_deadline_ns = window.end_ns
-        frame = self._frames.take(self._frame_deadline_ns) if self._state.takes_image else None
-        if frame is None:
-            return None
-        pixels = self.spec.prepare_frame(frame.pixels, *self._size)
-        return Images(pixels[None].to(self.device, non_blocking=True))
+        return self._frames.take(self._frame_deadline_ns) if self._state.takes_image else None

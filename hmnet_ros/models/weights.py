@@ -19,8 +19,8 @@ from hmnet_ros.files import written_whole
 from hmnet_ros.models.ceutrack import CEUTrack, TrackerArchitecture, TrackerSpec
 from hmnet_ros.models.hmnet import Architecture, HMNet, ModelSpec
 
-FORMAT_VERSION = 2
-"""Format 1 lacks the architecture's ``detail``, and opens with none."""
+FORMAT_VERSION = 3
+"""Format 2 lacks the architecture's ``pyramid``, and format 1 also its ``detail``. Both were 0."""
 _KEY = "hmnet_ros"
 # CEUTrack's checkpoint also holds objects of these classes. Each is read as an empty stand-in.
 _STAND_INS: list[Any] = [
@@ -44,6 +44,15 @@ def save_weights(model: Model, path: Path) -> None:
         partial.write_bytes(safetensors.torch.save(tensors, {_KEY: header}))
 
 
+def build_model(stored_spec: Mapping[str, Any]) -> Model:
+    """An untrained model, from its spec as a dictionary."""
+    spec = _with_tuples(stored_spec)
+    sizes = _with_tuples(spec.pop("architecture"))
+    if spec["task"] == "tracking":
+        return CEUTrack(TrackerSpec(TrackerArchitecture(**sizes), **spec))
+    return HMNet(ModelSpec(Architecture(**sizes), **spec))
+
+
 def load_weights(path: Path) -> Model:
     """Raises :class:`ModelError` if the file is damaged, foreign or from a later release."""
     try:
@@ -51,11 +60,7 @@ def load_weights(path: Path) -> Model:
             header = json.loads((file.metadata() or {})[_KEY])
         if header["format"] > FORMAT_VERSION:
             raise ModelError(f"{path} has format {header['format']}: upgrade hmnet_ros to read it")
-        spec = _with_tuples(header["spec"])
-        sizes, tensors = _with_tuples(spec.pop("architecture")), safetensors.torch.load_file(path)
-        if spec["task"] == "tracking":
-            return fill(CEUTrack(TrackerSpec(TrackerArchitecture(**sizes), **spec)), tensors, path)
-        return fill(HMNet(ModelSpec(Architecture(**sizes), **spec)), tensors, path)
+        return fill(build_model(header["spec"]), safetensors.torch.load_file(path), path)
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
         raise ModelError(f"{path} is damaged or not an hmnet_ros model ({error})") from error
 
@@ -106,5 +111,5 @@ def fill(model: Filled, tensors: Mapping[str, Tensor], source: Path) -> Filled:
     return model
 
 
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}

@@ -10,6 +10,7 @@ import numpy as np
 
 from hmnet_ros.events import SECOND, Events
 from hmnet_ros.simulation.chance import Chance
+from hmnet_ros.simulation.collage import Collage
 from hmnet_ros.simulation.scene import Scene, View
 from hmnet_ros.simulation.sensor import Brightness, EventSimulator, Pixels
 
@@ -25,7 +26,9 @@ class Shot(NamedTuple):
     """Those since the shot before, without noise."""
 
 
-def film(scene: Scene, chance: Chance, interval_ns: int, start_s: float = 0.0) -> Iterator[Shot]:
+def film(
+    scene: Scene | Collage, chance: Chance, interval_ns: int, start_s: float = 0.0
+) -> Iterator[Shot]:
     """Shots without end, through a sensor of random make. Their time zero is ``start_s``."""
     pixels = Pixels.draw(chance)
     view = scene.render(start_s)

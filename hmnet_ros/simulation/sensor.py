@@ -197,3 +197,17 @@ class Exposure:
         grain = self._grain * self._rng.standard_normal(brightness.shape, np.float32)
         values = 255 * (brightness * self._gain) ** self._gamma + self._black + grain
         return np.asarray(np.clip(values, 0, 255), np.uint8)
+
+
+class FrameFault:
+    """What spoils a camera's frames while its events go on: darkness, glare or motion blur."""
+
+    def __init__(self, chance: Chance) -> None:
+        kind = chance.choice(["dark", "dark", "blinded", "blurred"])
+        gains = {"dark": chance.spread(0.002, 0.1), "blinded": chance.spread(4, 80)}
+        self._gain, self._smear = np.float32(gains.get(kind, 1)), (1, 1)
+        if kind == "blurred":
+            self._smear = round(chance.spread(5, 30)), chance.randint(1, 7)
+
+    def spoil(self, brightness: Brightness) -> Brightness:
+        return np.asarray(cv2.blur(brightness, self._smear), np.float32).clip(0) * self._gain

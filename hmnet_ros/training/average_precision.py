@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from hmnet_ros.inference import Detections
+from hmnet_ros.training.classes import class_ids
 from hmnet_ros.training.labels import Labels, large_enough
 
 GEN1_SIZES = (30, 10)
@@ -60,6 +62,16 @@ class DetectionScore:
             for metric, values in (("AP50", precision[0]), ("AP", precision))
             for i, name in enumerate(self._classes)
         }
+
+
+def selected(result: Detections, kept: Any) -> Detections:
+    return replace(result, **{k: v[kept] for k, v in vars(result).items() if k != "t_ns"})
+
+
+def renamed(result: Detections, theirs: Sequence[str], ours: Sequence[str]) -> Detections:
+    """With class ids that index ``ours``, and without the boxes of other classes."""
+    ids = class_ids(theirs, ours)[result.class_ids]
+    return selected(replace(result, class_ids=ids), ids >= 0)
 
 
 def _record(image: int, box: Any, class_id: int, scored: bool) -> dict[str, Any]:

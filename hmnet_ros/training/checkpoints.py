@@ -2,42 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import io
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from hmnet_ros.errors import ModelError, SettingError
 from hmnet_ros.files import written_whole
-from hmnet_ros.models.hmnet import HMNet
-from hmnet_ros.models.weights import Model, read_torch_file
+from hmnet_ros.models.hmnet import VARIANTS, HMNet
+from hmnet_ros.models.weights import Model, build_model, read_torch_file
 from hmnet_ros.training.optimiser import Optimiser
 from hmnet_ros.training.recipe import Recipe
 
-CHECKPOINT_VERSION = 2
-"""Format 1 has fewer settings. Those that it lacks had their defaults."""
+CHECKPOINT_VERSION = 3
+"""Formats 1 and 2 lack the spec and the digest, and some settings, which had their defaults."""
 
 
 def save_checkpoint(
-    path: Path, recipe: Recipe, iteration: int, model: Model, optimiser: Optimiser
+    path: Path, recipe: Recipe, labels: str, iteration: int, model: Model, optimiser: Optimiser
 ) -> None:
     content = {
         "format": CHECKPOINT_VERSION,
         "recipe": asdict(recipe),
+        "labels": labels,
+        "spec": asdict(model.spec),
         "iteration": iteration,
         "model": model.state_dict(),
         "optimiser": optimiser.state_dict(),
     }
+    torch.save(content, buffer := io.BytesIO())  # to a file, it would not name a full disk
     with written_whole(path) as partial:
-        torch.save(content, partial)
+        partial.write_bytes(buffer.getbuffer())
 
 
 class Checkpoint:
-    """Raises :class:`SettingError` if it is of another recipe, but for the number of iterations."""
+    """``labels`` is the digest of the dataset's labels.
 
-    def __init__(self, path: Path, recipe: Recipe) -> None:
+    Raises:
+        SettingError: If it is of other labels, or of another recipe but for the iterations.
+    """
+
+    def __init__(self, path: Path, recipe: Recipe, labels: str) -> None:
         self._path, self._saved = path, read_torch_file(path)
         with self._damage_named():
             if self._saved["format"] > CHECKPOINT_VERSION:
@@ -50,18 +59,18 @@ class Checkpoint:
                     f"the run in {path.parent} has {name}={settings[name]!r}: "
                     "give that value to resume it, or name another folder"
                 )
+        if self._saved.get("labels", labels) != labels:
+            raise SettingError(
+                f"the labels of {recipe.dataset} have changed since the run in {path.parent} "
+                "began: name another folder, and give --start-from to build on what it learned"
+            )
 
-    def model(self, first: Model) -> Model:
-        """In the run's own sizes, as its ``start_from`` may have others in a later release."""
+    def model(self, likely: Callable[[], Model]) -> Model:
+        """``likely`` gives the best guess at the model, which only the older formats need."""
+        guess = None if "spec" in self._saved else likely()
         with self._damage_named():
-            tensors, model = self._saved["model"], first
-            if isinstance(first, HMNet):
-                sizes = replace(
-                    first.spec.architecture,
-                    readout=len(tensors["backbone.memories.0.readout.norm.bias"]),
-                    detail=len(tensors.get("backbone.detail.to_fine.norm.bias", ())),
-                )
-                model = HMNet(replace(first.spec, architecture=sizes))
+            tensors = self._saved["model"]
+            model = build_model(self._saved["spec"]) if guess is None else _migrated(guess, tensors)
             model.load_state_dict(tensors)
         return model
 
@@ -75,3 +84,16 @@ class Checkpoint:
             yield
         except (RuntimeError, LookupError, TypeError, ValueError) as error:
             raise ModelError(f"{self._path} is not a checkpoint of `hmnet train`") from error
+
+
+def _migrated(guess: Model, tensors: Mapping[str, Tensor]) -> Model:
+    """In the sizes of a run of format 1 or 2, whose ``start_from`` may have changed since."""
+    if not isinstance(guess, HMNet):
+        return guess
+    arch = guess.spec.architecture
+    arch = replace(
+        VARIANTS["nano"] if arch.pyramid else arch,  # which det-nano was
+        readout=len(tensors["backbone.memories.0.readout.norm.bias"]),
+        detail=len(tensors.get("backbone.detail.to_fine.norm.bias", ())),
+    )
+    return HMNet(replace(guess.spec, architecture=arch))

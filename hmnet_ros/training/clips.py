@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from typing import Any
@@ -9,13 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hmnet_ros.events import STEP_NS, Events
-from hmnet_ros.models.hmnet import CYCLE, ModelSpec, tokenise
+from hmnet_ros.events import STEP_NS, Events, Frame
+from hmnet_ros.models.hmnet import CYCLE, ModelSpec
 from hmnet_ros.simulation.chance import Chance
+from hmnet_ros.simulation.collage import Collage
 from hmnet_ros.simulation.filming import film
-from hmnet_ros.simulation.scene import Scene
-from hmnet_ros.simulation.sensor import Exposure, Noise
-from hmnet_ros.training.labels import Labels, label_objects
+from hmnet_ros.simulation.scene import CLASSES, Scene
+from hmnet_ros.simulation.sensor import Exposure, FrameFault, Noise
+from hmnet_ros.training.classes import class_ids
+from hmnet_ros.training.labels import LEAST_VISIBLE, Labels, label_objects
 from hmnet_ros.training.unrolling import Step
 
 CLIP_STEPS = 56
@@ -26,12 +30,38 @@ _EVENTS_TO_SEE = (12, 50)
 _DIAGONAL_TO_SEE = (14, 20)
 """Likewise for its size in pixels. Teaching fainter objects teaches that any speck is a car."""
 _LATELY_STEPS = 18
+_FRAME_STEPS = (4, 6, 8, 8, 8, 10, 14, 20)
+"""From one frame to the next, so from 50 down to 10 frames a second."""
+_SPOILED_SHARE = 0.15
 
 
 def thinned(truth: NDArray[Any]) -> NDArray[Any]:
     """Every fourth pixel of a class mask or a depth map."""
     middles = slice(_MAP_STRIDE // 2, None, _MAP_STRIDE)
     return truth[middles, middles]
+
+
+def visible_labels(
+    boxes: NDArray[np.float64],
+    class_ids: NDArray[np.int64],
+    visible: NDArray[np.float64],
+    sensor: tuple[int, int],
+    lately: Events | None = None,
+    poor_frame: bool = False,
+) -> Labels:
+    """The objects that a model can be asked for.
+
+    Give the latest events unless a clear frame shows them. A poor one may show what they do not.
+    """
+    labels = label_objects(boxes, class_ids, visible, sensor, _DIAGONAL_TO_SEE[1], least_side=5)
+    seen = np.hypot(*(labels.boxes[:, 2:] - labels.boxes[:, :2]).T) >= _DIAGONAL_TO_SEE[0]
+    if lately is not None:
+        for i, (x1, y1, x2, y2) in enumerate(labels.boxes.astype(int).tolist()):
+            inside = (lately.x >= x1) & (lately.x <= x2) & (lately.y >= y1) & (lately.y <= y2)
+            count = np.count_nonzero(inside)
+            seen[i] &= poor_frame or count >= _EVENTS_TO_SEE[0]
+            labels.ignored[i] |= count < _EVENTS_TO_SEE[1]
+    return Labels(labels.boxes[seen], labels.class_ids[seen], labels.ignored[seen])
 
 
 @dataclass(frozen=True)
@@ -45,12 +75,16 @@ class Clip:
     surfaces: NDArray[np.uint8]
     depth_m: NDArray[np.float32]
     class_ids: NDArray[np.int64]
+    duration_ns: int
 
     @staticmethod
-    def of(scene: Scene, chance: Chance) -> Clip:
-        shots = list(
-            islice(film(scene, chance, _STEPS_A_SHOT * STEP_NS), CLIP_STEPS // _STEPS_A_SHOT + 1)
-        )
+    def of(
+        scene: Scene | Collage,
+        chance: Chance,
+        steps: int = CLIP_STEPS,
+        steps_a_shot: int = _STEPS_A_SHOT,
+    ) -> Clip:
+        shots = list(islice(film(scene, chance, steps_a_shot * STEP_NS), steps // steps_a_shot + 1))
         return Clip(
             Events.join([shot.events for shot in shots]),
             np.array([shot.brightness for shot in shots], np.float16),
@@ -59,7 +93,14 @@ class Clip:
             np.array([thinned(shot.view.surfaces) for shot in shots]),
             np.array([thinned(shot.view.depth_m) for shot in shots]),
             scene.class_ids,
+            steps * STEP_NS,
         )
+
+    def in_classes(self, classes: Sequence[str]) -> Clip:
+        """For a generated scene. Objects of a class that the model lacks are ignored."""
+        ids = class_ids(CLASSES, classes)[self.class_ids]
+        visible = np.where(ids < 0, self.visible.clip(max=LEAST_VISIBLE / 2), self.visible)
+        return replace(self, class_ids=ids.clip(0), visible=visible)
 
     @property
     def sensor(self) -> tuple[int, int]:
@@ -78,7 +119,7 @@ class Clip:
 
     def backwards(self) -> Clip:
         e = self.events[::-1]
-        events = replace(e, t_ns=CLIP_STEPS * STEP_NS - 1 - e.t_ns, p=1 - e.p)
+        events = replace(e, t_ns=self.duration_ns - 1 - e.t_ns, p=1 - e.p)
         by_shot = ("brightness", "boxes", "visible", "surfaces", "depth_m")
         return replace(self, events=events, **{name: getattr(self, name)[::-1] for name in by_shot})
 
@@ -99,6 +140,9 @@ class Stream:
         first = clip.brightness[0].astype(np.float32)
         self._noise, self._exposure = Noise(chance, first), Exposure(chance, first)
         self._has_frames = spec.uses_frames and not chance.happens(frameless)
+        self._fault = FrameFault(chance) if chance.happens(_SPOILED_SHARE) else None
+        self._frame_steps, self._next_frame = chance.choice(_FRAME_STEPS), 0
+        self._frames_end = chance.randint(20, 60) if chance.happens(0.05) else math.inf
         self._windows = self._cut()
 
     def _cut(self) -> list[Events]:
@@ -115,17 +159,21 @@ class Stream:
         if self._step and self._step % CLIP_STEPS == 0:
             self._clip = self._clip.backwards()
             self._windows = self._cut()
-        step, arch = self._step % CLIP_STEPS, self._spec.architecture
-        tokens = tokenise(
-            self._windows[step], step * STEP_NS, STEP_NS, arch.stride, arch.grid(*self.sensor)[1]
-        )
-        image = None
-        if self._has_frames and self._step % CYCLE == 1 and self._chance.happens(0.93):
-            shot = max(0, (step + 1) // _STEPS_A_SHOT - self._chance.randint(0, 3))
-            pixels = self._exposure.develop(self._clip.brightness[shot].astype(np.float32))
-            image = self._spec.prepare_frame(pixels, *self.sensor)
+        start_ns, events = self._step * STEP_NS, self._windows[self._step % CLIP_STEPS]
+        frame = self._newest_frame() if self._has_frames and self._step % CYCLE == 1 else None
+        played_ns = self._step // CLIP_STEPS * CLIP_STEPS * STEP_NS
         self._step += 1
-        return Step(tokens, image)
+        return Step(replace(events, t_ns=events.t_ns + played_ns), start_ns, frame)
+
+    def _newest_frame(self) -> Frame | None:
+        taken = self._step - self._step % self._frame_steps
+        if not self._next_frame <= taken < self._frames_end or self._chance.happens(0.04):
+            return None
+        self._next_frame = taken + 1
+        shot = abs(taken - self._step // CLIP_STEPS * CLIP_STEPS) // _STEPS_A_SHOT
+        brightness = self._clip.brightness[shot].astype(np.float32)
+        seen = self._fault.spoil(brightness) if self._fault else brightness
+        return Frame(taken * STEP_NS, self._exposure.develop(seen))
 
     def truth(self) -> Any:
         """Boxes, or the map of the shot that is nearest the end of the last step."""
@@ -139,21 +187,7 @@ class Stream:
         clip, end = self._clip, (self._step - 1) % CLIP_STEPS + 1
         shots = [end // _STEPS_A_SHOT, -(-end // _STEPS_A_SHOT)]
         boxes, visible = clip.boxes[shots].mean(0), clip.visible[shots].min(0)
-        labels = label_objects(
-            boxes,
-            clip.class_ids,
-            visible,
-            self.sensor,
-            least_diagonal=_DIAGONAL_TO_SEE[1],
-            least_side=5,
-        )
-        seen = np.hypot(*(labels.boxes[:, 2:] - labels.boxes[:, :2]).T) >= _DIAGONAL_TO_SEE[0]
-        if not self._has_frames:
-            start = max(0, end - _LATELY_STEPS)
-            lately = clip.events[self._edges[start] : self._edges[end]]
-            for i, (x1, y1, x2, y2) in enumerate(labels.boxes.astype(int).tolist()):
-                inside = (lately.x >= x1) & (lately.x <= x2) & (lately.y >= y1) & (lately.y <= y2)
-                count = np.count_nonzero(inside)
-                seen[i] &= count >= _EVENTS_TO_SEE[0]
-                labels.ignored[i] |= count < _EVENTS_TO_SEE[1]
-        return Labels(labels.boxes[seen], labels.class_ids[seen], labels.ignored[seen])
+        lately = clip.events[self._edges[max(0, end - _LATELY_STEPS)] : self._edges[end]]
+        if self._has_frames and not self._fault and self._step < self._frames_end:
+            return visible_labels(boxes, clip.class_ids, visible, self.sensor)
+        return visible_labels(boxes, clip.class_ids, visible, self.sensor, lately, self._has_frames)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import MS, STEP_NS, Events, Frame
-from hmnet_ros.models.hmnet import CYCLE, WARM_UP_STEPS, HMNet, ModelSpec, tokenise
+from hmnet_ros.models.hmnet import CYCLE, WARM_UP_STEPS, HMNet, ModelSpec
 from hmnet_ros.simulation.chance import Chance
 from hmnet_ros.training.augmentation import Framing
 from hmnet_ros.training.datasets import Dataset, Take
@@ -63,15 +63,13 @@ class Excerpt:
         self._label_edges = np.searchsorted(take.label_times_ns, edges_ns)
 
     def advance(self) -> Step:
-        step, arch, image = self._step, self._spec.architecture, None
-        self._step += 1
+        step, self._step = self._step, self._step + 1
         events = self._events[self._edges[step] : self._edges[step + 1]]
-        start_ns, columns = self._start_ns + step * STEP_NS, arch.grid(*self.sensor)[1]
         if frame := self._frames.get(step):
             pixels: Any = cv2.resize(frame.pixels, self._take.sensor)
             pixels = self._framing.picture(pixels, self._spec.image_mean[0], smooth=True)
-            image = self._spec.prepare_frame(pixels, *self.sensor)
-        return Step(tokenise(events, start_ns, STEP_NS, arch.stride, columns), image)
+            frame = Frame(frame.t_ns, pixels)
+        return Step(events, self._start_ns + step * STEP_NS, frame)
 
     def truth(self) -> Any:
         first, past = self._label_edges[self._step - 1 : self._step + 1]

@@ -15,7 +15,9 @@ from hmnet_ros.models.weights import Model
 from hmnet_ros.models.zoo import load_hmnet, load_tracker
 from hmnet_ros.simulation.filming import DAVIS346
 from hmnet_ros.simulation.scene import CLASSES, SURFACES
-from hmnet_ros.training.datasets import Dataset
+from hmnet_ros.training.classes import class_key
+from hmnet_ros.training.datasets import Dataset, PictureDataset
+from hmnet_ros.training.pretrained import load_pretrained
 from hmnet_ros.training.recipe import Recipe
 
 _CLASSES = {"detection": CLASSES, "segmentation": SURFACES, "depth": ()}
@@ -24,19 +26,22 @@ _NMS_IOU = 0.4
 """Below the paper's 0.65, as a briefly trained model scatters its boxes more."""
 _DETAIL_CHANNELS = 64
 _CLASS_LAYERS = (".cls_pred.", ".out.")
+_OF_CLASSES = ("head.", "backbone.detail.")
+_OF_ANY_TASK = ("backbone.", "head.neck.", "auxiliary.")
 _PAST_THE_MEMORIES = (".readout.", "head.")
 _IMAGE_OUTLETS = ("attention.proj", "ffn.fc2")
 """All that an image write adds to z3 passes through these."""
 
 
 def check_classes(name: str, spec: ModelSpec) -> None:
-    if spec.classes != _CLASSES[spec.task]:
+    wanted = _CLASSES[spec.task]
+    if (spec.classes[: len(wanted)] if spec.task == "detection" else spec.classes) != wanted:
         raise SettingError(
-            f"{name} must have the classes of generated scenes: {_CLASSES[spec.task]}"
+            f"{name} must begin with the classes of generated scenes: {_CLASSES[spec.task]}"
         )
 
 
-def first_model(recipe: Recipe, dataset: Dataset | None) -> Model:
+def first_model(recipe: Recipe, dataset: Dataset | PictureDataset | None) -> Model:
     """Fresh, or with whatever fits of the weights of ``start_from``."""
     source = "generated street scenes" + (" with photographs" if recipe.imagery else "")
     if recipe.task == "tracking":
@@ -63,11 +68,17 @@ def first_model(recipe: Recipe, dataset: Dataset | None) -> Model:
         scale = spec.scale(*dataset.spec.sensor)
         width, height = (-(-side // scale) for side in dataset.spec.sensor)
         spec = replace(spec, sensor=(width, height))
-    if recipe.generated_share:
+    if recipe.generated_share and spec.task != "detection":
         check_classes("with generated_share, the dataset", spec)
-    model = HMNet(replace(spec, architecture=_altered(spec.architecture, recipe), lens=recipe.lens))
+    model = HMNet(
+        replace(
+            spec, architecture=_altered(spec.architecture, recipe), lens=recipe.lens or spec.lens
+        )
+    )
     if donor:
         _inherit(model, donor)
+    elif model.backbone.encoder is not None and recipe.pretrained:
+        load_pretrained(model.backbone.encoder, recipe.pretrained)
     return model
 
 
@@ -76,7 +87,9 @@ def _altered(arch: Architecture, recipe: Recipe) -> Architecture:
         if arch.levels < 3:
             raise SettingError("frames go into z3, so add_frames needs a model of three memories")
         arch = replace(arch, image_channels=3)
-    if recipe.stills and not arch.detail:
+    if recipe.stills and recipe.task == "detection" and not arch.pyramid:
+        raise SettingError("a detector trains on stills only with --variant mobile, as det-nano is")
+    if recipe.stills and not (arch.detail or arch.pyramid):
         if not arch.image_channels:
             raise SettingError("stills needs a model that takes frames, or add_frames")
         arch = replace(arch, detail=_DETAIL_CHANNELS)
@@ -94,7 +107,10 @@ def _following(donor: ModelSpec, wanted: ModelSpec, published: bool) -> ModelSpe
     history = _history(donor.trained_on, wanted.trained_on)
     if published:
         return replace(wanted, architecture=donor.architecture, trained_on=history)
-    return replace(donor, task=wanted.task, classes=wanted.classes, trained_on=history)
+    known = {class_key(name): name for name in donor.classes}
+    classes = tuple(known.get(class_key(name), name) for name in wanted.classes)
+    lens = 0.0 if wanted.task == "detection" != donor.task else donor.lens
+    return replace(donor, task=wanted.task, classes=classes, trained_on=history, lens=lens)
 
 
 @torch.no_grad()
@@ -104,9 +120,13 @@ def _inherit(model: HMNet, donor: HMNet) -> None:
     if donor.spec.architecture.readout != model.spec.architecture.readout:
         theirs = {k: v for k, v in theirs.items() if not any(map(k.count, _PAST_THE_MEMORIES))}
     for name, ours in model.state_dict().items():
-        if name not in theirs or not (same_task or name.startswith(("backbone.", "head.neck."))):
+        if name not in theirs or not (same_task or name.startswith(_OF_ANY_TASK)):
             continue
-        if model.spec.classes and name.startswith("head.") and any(map(name.count, _CLASS_LAYERS)):
+        if (
+            model.spec.classes
+            and name.startswith(_OF_CLASSES)
+            and any(map(name.count, _CLASS_LAYERS))
+        ):
             rows = dict(
                 zip(donor.spec.classes, theirs[name].chunk(len(donor.spec.classes)), strict=True)
             )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +18,18 @@ class Labels(NamedTuple):
     class_ids: NDArray[np.int64]
     ignored: NDArray[np.bool_]
     """Objects that may be found or missed without consequence."""
+
+
+def digest(images: Iterable[tuple[str, Labels | None]], classes: Sequence[str]) -> str:
+    """Tells sets of named labels apart, whatever their order and the numbers of their classes."""
+    names, lines = [name.casefold() for name in classes], []
+    for image, labels in images:
+        rows = zip(*(column.tolist() for column in labels or ()), strict=True)
+        objects = sorted(
+            (names[i], [round(x, 1) for x in box], ignored) for box, i, ignored in rows
+        )
+        lines.append(f"{image} {objects}")
+    return hashlib.sha256("\n".join(sorted(lines)).encode(errors="replace")).hexdigest()
 
 
 def large_enough(boxes: NDArray[Any], least_diagonal: float, least_side: float) -> Any:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 from hmnet_ros.errors import RecordingError
@@ -26,9 +27,11 @@ from hmnet_ros.training.dense_losses import (
     sky_loss,
 )
 from hmnet_ros.training.detection_loss import detection_loss
+from hmnet_ros.training.labels import Labels
 from hmnet_ros.training.recipe import Recipe
 
 _OVERLAP_WEIGHT = 2.0
+_AUXILIARY_WEIGHT = 0.15
 
 
 def loss_terms(
@@ -66,14 +69,15 @@ def _own_terms(
     recipe: Recipe,
 ) -> tuple[dict[str, Tensor], int]:
     spec, raw = model.spec, model.head(*readouts)
-    _, rows, columns, _ = readouts[0].shape
-    stride = spec.architecture.stride
+    rows, columns = spec.architecture.head_grid(*sensor)
+    stride = spec.architecture.head_stride
     auxiliary = raw
     if isinstance(model.head, SegmentationHead):
         auxiliary = model.head.auxiliary(channels_first(readouts[0]))
     with torch.autocast(raw.device.type, enabled=False):
         if spec.task == "detection":
-            return detection_loss(raw, anchors((rows, columns), stride).to(raw.device), labels)
+            cells = anchors((rows, columns), stride, spec.architecture.candidate_levels)
+            return detection_loss(raw, cells.to(raw.device), labels)
         maps = torch.from_numpy(np.stack(labels)).to(raw.device)
         cell = stride // round(sensor[0] / maps.shape[2])
         overhang = 0, columns * cell - maps.shape[2], 0, rows * cell - maps.shape[1]
@@ -101,6 +105,35 @@ def still_terms(model: HMNet, frames: Tensor, maps: Tensor, recipe: Recipe) -> d
     with torch.autocast(raw.device.type, enabled=False):
         weights = class_weights(maps, len(model.spec.classes), recipe.class_balance)
         return {"labels": cross_entropy(raw, maps, weights)} | _overlap_term(raw, maps, recipe)
+
+
+def snapshot_terms(
+    model: HMNet,
+    images: tuple[Tensor, Tensor],
+    boxes: Sequence[Labels],
+    maps: Mapping[int, tuple[NDArray[np.uint8], NDArray[np.float32]]],
+) -> dict[str, Tensor]:
+    """The loss of what the image encoder alone makes of some frames and event surfaces.
+
+    ``maps`` has the class mask and the depth of those images that have any. They are not the
+    detector's task, but keep its encoder fit for segmentation and depth.
+    """
+    pyramid, _ = model.get_submodule("backbone.encoder")(*images)
+    raw = model.get_submodule("backbone.detail")(pyramid)
+    dense = channels_first(model.get_submodule("auxiliary")(pyramid[list(maps)]))
+    with torch.autocast(raw.device.type, enabled=False):
+        terms: dict[str, Tensor] = {}
+        if model.spec.task == "detection":
+            cells = anchors(raw.shape[1:3], model.spec.architecture.head_stride, 1).to(raw.device)
+            terms, _ = detection_loss(raw.flatten(1, 2), cells, boxes)
+        if maps:
+            labels, depth_m = (
+                torch.from_numpy(np.stack(each)).to(raw.device)
+                for each in zip(*maps.values(), strict=True)
+            )
+            terms["labels"] = _AUXILIARY_WEIGHT * cross_entropy(dense[:, :-1], labels, None)
+            terms["depth"] = depth_loss(dense[:, -1:], depth_m, model.spec.depth_range_m)["depth"]
+    return terms
 
 
 def _overlap_term(raw: Tensor, maps: Tensor, recipe: Recipe) -> dict[str, Tensor]:

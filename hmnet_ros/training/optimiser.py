@@ -13,6 +13,9 @@ from hmnet_ros.training.processes import averaged
 _UNDECAYED = ("initial", "position_bias")
 _WEIGHT_DECAY = 0.03
 _GRADIENT_LIMIT = 5.0
+_PRETRAINED = tuple(f"backbone.encoder.{part}." for part in ("stem", "middle", "coarse"))
+_PRETRAINED_RATE = 0.3
+"""Of the learning rate, so that the image encoder keeps what it has learned elsewhere."""
 
 
 def _as_matrix(weight: Tensor) -> Tensor:
@@ -40,18 +43,29 @@ class Optimiser:
             w: _as_matrix(w.detach()) for w in weights if w.requires_grad and min(w.shape[:2]) >= 8
         }
         rest = [p for p in self._parameters if p not in self._matrices]
+        pretrained = {p for name, p in model.named_parameters() if name.startswith(_PRETRAINED)}
+
+        def by_rate(pairs: list[tuple[Tensor, Tensor]]) -> list[dict[str, Any]]:
+            fresh, slow = ([x for p, x in pairs if (p in pretrained) == k] for k in (False, True))
+            return [{"params": fresh}] + [{"params": slow, "share": _PRETRAINED_RATE}] * bool(slow)
+
         self._optimisers = (
             torch.optim.Muon(
-                self._matrices.values(),
+                by_rate([*self._matrices.items()]),
                 weight_decay=_WEIGHT_DECAY,
                 momentum=0.92,
                 adjust_lr_fn="match_rms_adamw",
             ),
-            torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=0.0, fused=True),
+            torch.optim.AdamW(
+                by_rate([(p, p) for p in rest]), betas=(0.9, 0.98), weight_decay=0.0, fused=True
+            ),
         )
 
-    def step(self, learning_rate: float) -> None:
-        """Apply the gradients, averaged over all processes of a ``torchrun``, and clear them."""
+    def step(self, learning_rate: float) -> bool:
+        """Apply the gradients, averaged over all processes of a ``torchrun``, and clear them.
+
+        Returns False, and changes no weight, if they are not finite.
+        """
         gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
         flat = averaged(torch.cat([gradient.reshape(-1) for gradient in gradients]))
         norm = flat.norm()
@@ -64,10 +78,11 @@ class Optimiser:
                     self._matrices[parameter].grad = _as_matrix(gradient)
             for optimiser in self._optimisers:
                 for group in optimiser.param_groups:
-                    group["lr"] = learning_rate
+                    group["lr"] = learning_rate * group.get("share", 1)
                 optimiser.step()
         for parameter in self._parameters:
             parameter.grad = None
+        return bool(norm.isfinite())
 
     def state_dict(self) -> list[dict[str, Any]]:
         return [optimiser.state_dict() for optimiser in self._optimisers]

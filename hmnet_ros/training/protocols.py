@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,12 @@ from hmnet_ros.errors import RecordingError, SettingError
 from hmnet_ros.events import MS, SECOND, STEP_NS, Events
 from hmnet_ros.inference import Detections, Perceiver, Segmentation
 from hmnet_ros.models.hmnet import ModelSpec
-from hmnet_ros.training.average_precision import GEN1_SIZES, DetectionScore
-from hmnet_ros.training.datasets import Dataset, Take
+from hmnet_ros.training.average_precision import GEN1_SIZES, DetectionScore, renamed, selected
+from hmnet_ros.training.classes import class_ids
+from hmnet_ros.training.datasets import Dataset, PictureDataset, Take
 from hmnet_ros.training.labels import Labels, large_enough
 from hmnet_ros.training.metrics import DepthScore, SegmentationScore
+from hmnet_ros.training.picture_protocol import score_pictures
 
 _RESETS_S = {"dsec": 62, "mvsec": 270, "eventscape": 10}
 _NEVER_S = 10**8
@@ -26,26 +27,28 @@ _GEN1_SKIPPED_NS, _GEN1_REACH_NS = 500 * MS, 25 * MS
 _EVENTSCAPE_SKIPPED_NS = 199_900_000
 
 
-def check_model(spec: ModelSpec, dataset: Dataset) -> None:
+def check_model(spec: ModelSpec, dataset: Dataset | PictureDataset) -> None:
     """Raises :class:`SettingError` unless it fits. A detector needs only one class in common."""
     wanted = dataset.spec
-    shares = spec.task == "detection" and {*spec.classes} & {*wanted.classes}
+    shares = spec.task == "detection" and class_ids(spec.classes, wanted.classes).max() >= 0
     if spec.task != wanted.task or not (shares or spec.classes == wanted.classes):
         classes = f" of {', '.join(wanted.classes)}" if wanted.classes else ""
         raise SettingError(f"{dataset.name} needs a model for {wanted.task}{classes}")
 
 
-def score(perceiver: Perceiver, dataset: Dataset) -> dict[str, dict[str, float]]:
+def score(perceiver: Perceiver, dataset: Dataset | PictureDataset) -> dict[str, dict[str, float]]:
     """The metrics of the dataset, or for MVSEC those of each recording."""
     spec, scores = dataset.spec, dict[str, Any]()
     check_model(perceiver.spec, dataset)
+    if isinstance(dataset, PictureDataset):
+        return score_pictures(perceiver, dataset)
     for take in tqdm(dataset.takes, disable=None, leave=False):
         name = take.name if dataset.name == "mvsec" else dataset.name
         reach_ns = _GEN1_REACH_NS if name == "gen1" else STEP_NS
         results = _results(perceiver, _RESETS_S.get(dataset.name, _NEVER_S), take, reach_ns)
         if spec.task == "detection":
             scorer = scores.setdefault(name, DetectionScore(spec.classes, (0, 0)))
-            results = (_renamed(result, perceiver.spec.classes, spec.classes) for result in results)
+            results = (renamed(result, perceiver.spec.classes, spec.classes) for result in results)
             (_score_gen1 if name == "gen1" else _score_boxes)(scorer, take, results)
             continue
         last = None
@@ -93,15 +96,6 @@ def _paired(take: Take, results: Iterator[Any]) -> Iterator[tuple[int, Any]]:
     deque(results, 0)  # to the end, where damage or a mismatch would show
 
 
-def _only(result: Detections, kept: Any) -> Detections:
-    return replace(result, **{k: v[kept] for k, v in vars(result).items() if k != "t_ns"})
-
-
-def _renamed(result: Detections, theirs: tuple[str, ...], ours: tuple[str, ...]) -> Detections:
-    ids = np.array([ours.index(name) if name in ours else -1 for name in theirs])[result.class_ids]
-    return _only(replace(result, class_ids=ids), ids >= 0)
-
-
 def _score_boxes(scorer: DetectionScore, take: Take, results: Iterator[Detections]) -> None:
     for number, result in _paired(take, results):
         if result:
@@ -111,7 +105,9 @@ def _score_boxes(scorer: DetectionScore, take: Take, results: Iterator[Detection
 def _score_gen1(scorer: DetectionScore, take: Take, results: Iterator[Detections]) -> None:
     """A label gets the one nearest result that has a large box, the earlier on a tie."""
     large = (
-        _only(r, large_enough(r.boxes, *GEN1_SIZES)) for r in results if r.t_ns > _GEN1_SKIPPED_NS
+        selected(r, large_enough(r.boxes, *GEN1_SIZES))
+        for r in results
+        if r.t_ns > _GEN1_SKIPPED_NS
     )
     found = [result for result in large if len(result.boxes)]
     nothing = Detections(0, *(np.empty(shape, np.float32) for shape in ((0, 4), 0, 0, 0)))  # type: ignore[arg-type]

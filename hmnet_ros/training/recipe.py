@@ -16,18 +16,33 @@ from hmnet_ros.simulation.rigs import RIGS
 from hmnet_ros.simulation.scene import Scene
 from hmnet_ros.simulation.textures import Textures
 from hmnet_ros.tasks import TASKS
+from hmnet_ros.training.pretrained import MOBILENET
 
 
 @dataclass(frozen=True)
 class Recipe(Settings):
-    """The defaults are those of the bundled detector."""
+    """The defaults train a narrow detector on generated scenes."""
 
     task: str = setting("detection", "What to train for.", choices=tuple(TASKS))
     variant: str = setting(
         "nano", "The architecture.", choices=tuple(hmnet.VARIANTS | ceutrack.VARIANTS)
     )
     start_from: str = setting("", "A model whose weights and architecture to start from.")
-    dataset: str = setting("", "A dataset's split, or your labels, instead of generated scenes.")
+    pretrained: str = setting(
+        MOBILENET,
+        "The first weights of the mobile variant's image encoder: a name on the Hugging Face hub, "
+        "or a file. An empty text starts from random weights.",
+    )
+    dataset: str = setting(
+        "",
+        "What to train on instead of generated scenes: a split of one of the paper's datasets, "
+        "a folder that `hmnet label` wrote, or labelled pictures in COCO folders or archives.",
+    )
+    classes: str = setting(
+        "",
+        "With pictures: the classes to learn, each from those of the dataset, as in "
+        "car=car+bus+truck,pedestrian=person,rider. By default they are the dataset's own.",
+    )
     validation: str = setting("", "Another such, on which an HMNet is scored now and then.")
     validate_every: int = setting(1000, "Iterations, and also at the end.", limits=(1, 1e8))
     readout: int = setting(
@@ -38,9 +53,10 @@ class Recipe(Settings):
     add_frames: bool = setting(False, "Give a model without one an image branch, for RGB.")
     stills: bool = setting(
         False,
-        "For segmentation: train only the frame detail, on single frames. Adds it if need be.",
+        "Train only what reads single frames: a detector's image encoder, or a segmenter's frame "
+        "detail, which is added if need be.",
     )
-    freeze_detail: bool = setting(False, "Keep a segmenter's frame detail as it is.")
+    freeze_detail: bool = setting(False, "Keep what `stills` trains as it is, and train the rest.")
     freeze_norm: bool = setting(
         False, "Keep batch normalisation's statistics, and use no dropout. Suits small batches."
     )
@@ -57,7 +73,7 @@ class Recipe(Settings):
     )
     crop: float = setting(1.0, "With a dataset: the share of each side to see.", limits=(0.1, 1))
     generated_share: float = setting(
-        0.0, "With a dataset: the share of rounds that are of generated scenes.", limits=(0, 1)
+        0.0, "With a dataset: the share of the training that is on generated scenes.", limits=(0, 1)
     )
     least_box: float = setting(
         12.0, "With a dataset: a box of a shorter diagonal is background.", "px", (1, 1000)
@@ -68,7 +84,10 @@ class Recipe(Settings):
     imagery: str = setting("", "A folder of photographs for textures and cut-outs.")
     rig: str = setting("any", "How the camera is mounted.", choices=("any", *RIGS))
     lens: float = setting(
-        0.0, "Focal length over width. 0 is any; metric depth needs one.", limits=(0, 10)
+        0.0,
+        "The focal length of generated scenes, over the sensor's width. Metric depth needs one. "
+        "0 keeps that of the model to start from, and is otherwise any.",
+        limits=(0, 10),
     )
     class_balance: float = setting(
         0.0, "For segmentation: how much more rare classes weigh. 0 is the paper's.", limits=(0, 1)
@@ -100,14 +119,19 @@ class Recipe(Settings):
             raise SettingError(f"for {self.task}, variant must be one of {', '.join(variants)}")
         if self.validation and self.task == "tracking":
             raise SettingError("validation is for HMNet: score a tracker with `hmnet eval`")
-        if self.stills and (self.task != "segmentation" or self.dataset or self.freeze_detail):
-            raise SettingError("stills needs --task segmentation, and no dataset or freeze_detail")
+        if self.stills and (self.task in ("depth", "tracking") or self.freeze_detail):
+            raise SettingError(
+                "stills needs --task segmentation or detection, and no freeze_detail"
+            )
 
-    def scenes(self) -> Callable[..., Scene]:
-        """:meth:`SceneGenerator.generate`, with this recipe's imagery and scene settings."""
+    def scenes(self, lens: float = 0.0) -> Callable[..., Scene]:
+        """:meth:`SceneGenerator.generate`, with this recipe's imagery and scene settings.
+
+        ``lens`` serves where the recipe gives none.
+        """
         scenes = SceneGenerator(Textures(Path(self.imagery) if self.imagery else None))
         rig = None if self.rig == "any" else self.rig
-        return partial(scenes.generate, rig=rig, lens=self.lens, furniture=self.furniture)
+        return partial(scenes.generate, rig=rig, lens=self.lens or lens, furniture=self.furniture)
 
     def full_size_share_at(self, iteration: int) -> float:
         return 2 * self.full_size_share * iteration / self.iterations

@@ -1,4 +1,4 @@
-"""What an HMNet trains on without a dataset: streams of generated scenes, in segments."""
+"""What an HMNet trains on without recordings: streams of generated scenes and moving pictures."""
 
 from __future__ import annotations
 
@@ -8,9 +8,13 @@ from statistics import fmean
 
 from torch import Tensor
 
+from hmnet_ros.events import SECOND, STEP_NS
 from hmnet_ros.models.hmnet import CYCLE, HMNet
 from hmnet_ros.simulation.chance import Chance
-from hmnet_ros.training.clips import Clip, Stream
+from hmnet_ros.simulation.filming import DAVIS346
+from hmnet_ros.training.clips import CLIP_STEPS, Clip, Stream
+from hmnet_ros.training.collages import CollageGenerator
+from hmnet_ros.training.datasets import PictureDataset
 from hmnet_ros.training.processes import own_lanes
 from hmnet_ros.training.recipe import Recipe
 from hmnet_ros.training.unrolling import Unrolled
@@ -29,9 +33,10 @@ _MORE_PEOPLE = 3
 class Segments:
     """Each round starts fresh streams, and follows them for some segments."""
 
-    def __init__(self, recipe: Recipe, model: HMNet) -> None:
+    def __init__(self, recipe: Recipe, model: HMNet, dataset: PictureDataset | None = None) -> None:
+        self._collages = CollageGenerator(dataset) if dataset else None
         self._recipe, self._model, self._lanes = recipe, model, own_lanes(recipe.batch)
-        self._scenes = recipe.scenes()
+        self._scenes = recipe.scenes(model.spec.lens)
         self._clip = lru_cache(4 * _SCENES_A_LANE * len(self._lanes))(self._film)
 
     def round(self, iteration: int, chance: Chance) -> Iterator[dict[str, Tensor]]:
@@ -61,14 +66,18 @@ class Segments:
 
     def _film(self, lane: int, number: int, window: tuple[int, int] | None) -> Clip:
         chance = Chance(f"{self._recipe.seed} {lane} {number} {window}")
+        if self._collages and not chance.happens(self._recipe.generated_share):
+            duration_s = CLIP_STEPS * STEP_NS / SECOND
+            return Clip.of(self._collages.generate(chance, window or DAVIS346, duration_s), chance)
         people = _MORE_PEOPLE if self._recipe.task == "detection" else 1
-        return Clip.of(self._scenes(chance.child_seed(), window=window, people=people), chance)
+        scene = self._scenes(chance.child_seed(), window=window, people=people)
+        return Clip.of(scene, chance).in_classes(self._model.spec.classes)
 
     def _segments(self, streams: list[Stream], chance: Chance) -> Iterator[dict[str, Tensor]]:
         unrolled = Unrolled(self._model, streams, self._recipe)
         unrolled.step()  # so that a segment ends as z3's readout becomes visible
         early: set[int] = set()
         while True:
-            judged = early | {chance.randint(8, 11), chance.randint(12, 15), _SEGMENT_STEPS - 1}
+            judged = early | {chance.randint(10, 11), chance.randint(12, 15), _SEGMENT_STEPS - 1}
             yield unrolled.segment(_SEGMENT_STEPS, judged.__contains__)
             early = {chance.randint(3, 7)}

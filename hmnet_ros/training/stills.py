@@ -29,7 +29,7 @@ class Stills:
 
     def __init__(self, recipe: Recipe, model: HMNet) -> None:
         self._recipe, self._model, self._lanes = recipe, model, own_lanes(recipe.batch)
-        self._device, self._scenes = next(model.parameters()).device, recipe.scenes()
+        self._device, self._scenes = next(model.parameters()).device, recipe.scenes(model.spec.lens)
         self._still = lru_cache(2 * _SCENES_A_LANE * len(self._lanes))(self._render)
 
     def round(self, iteration: int, chance: Chance) -> Iterator[dict[str, Tensor]]:

@@ -1,59 +1,64 @@
-"""Models that label a recording: an HMNet on events, or a Hugging Face detector on frames."""
+"""Models that label recordings and pictures: an HMNet, or a Hugging Face detector."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
 import cv2
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from hmnet_ros.errors import ModelError, RecordingError, SettingError
+from hmnet_ros.errors import ModelError, RecordingError
 from hmnet_ros.events import Frame
-from hmnet_ros.inference import Detections, Perceiver
+from hmnet_ros.inference import Perceiver
 from hmnet_ros.inference.devices import choose_device
 from hmnet_ros.inference.pacing import Pacer
 from hmnet_ros.recordings import Recording
 from hmnet_ros.render.overlay import Overlay
-from hmnet_ros.render.painters import Picture
-from hmnet_ros.training.detection_loss import iou
 from hmnet_ros.training.labels import Labels
+from hmnet_ros.training.picture_protocol import detect_in_picture
 
 DOUBTFUL_SHARE = 0.5
 """A box that reaches this share of the threshold is neither an object nor background."""
-_SAME_OBJECT_IOU = 0.6
+
+Pixels = NDArray[np.uint8]
 
 
 class EventTeacher:
-    def __init__(self, model: str, recording: Recording, device: str, threshold: float) -> None:
-        self._recording = recording
-        self._perceiver = Perceiver(model, recording.width, recording.height, device=device)
-        if self._perceiver.spec.task != "detection":
-            raise ModelError(f"{model} is a model for {self._perceiver.spec.task}, not a detector")
-        self.classes = self._perceiver.spec.classes
-        self.threshold = threshold or self._perceiver.score_threshold
+    """Its labels are in its own classes and best first, as are :class:`FrameTeacher`'s."""
 
-    def look(self, rate: float, span_ns: range) -> Iterator[tuple[Detections, Picture]]:
-        """Its boxes down to the doubtful ones, by falling score, with an RGB picture to each."""
+    def __init__(self, model: str, sensor: tuple[int, int], device: str, threshold: float) -> None:
+        self._perceiver = perceiver = Perceiver(model, *sensor, device=device)
+        if perceiver.spec.task != "detection":
+            raise ModelError(f"{model} is a model for {perceiver.spec.task}, not a detector")
+        self.classes = perceiver.spec.classes
+        self._threshold = threshold or perceiver.score_threshold
+        perceiver.score_threshold = self._threshold * DOUBTFUL_SHARE
+
+    def label_recording(
+        self, recording: Recording, rate: float, span_ns: range
+    ) -> Iterator[tuple[int, Pixels, Labels]]:
+        """Times, each with an RGB picture and its labels."""
         perceiver, overlay = self._perceiver, Overlay()
-        perceiver.score_threshold, perceiver.output_rate = self.threshold * DOUBTFUL_SHARE, rate
-        perceiver.is_wanted = span_ns.__contains__
-        for item in self._recording:
+        perceiver.output_rate, perceiver.is_wanted = rate, span_ns.__contains__
+        for item in recording:
             overlay.observe(item)
-            for result in perceiver.feed(item):
+            for found in perceiver.feed(item):
+                labels = _labels(found.boxes, found.class_ids, found.scores, self._threshold)
                 # A label belongs to the step that holds its time, and a result ends its step.
-                yield (
-                    replace(result, t_ns=result.t_ns - 1),
-                    overlay.scene(result.t_ns, perceiver.sensor),
-                )
+                yield found.t_ns - 1, overlay.scene(found.t_ns, perceiver.sensor), labels
+
+    def label_picture(self, pixels: Pixels) -> Labels:
+        found = detect_in_picture(self._perceiver, pixels)
+        return _labels(found.boxes, found.class_ids, found.scores, self._threshold)
 
 
 class FrameTeacher:
     """Runs no code that comes with a model, and reads only safetensors."""
 
-    def __init__(self, model: str, recording: Recording, device: str, threshold: float) -> None:
+    def __init__(self, model: str, device: str, threshold: float) -> None:
         try:
             from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
@@ -66,56 +71,41 @@ class FrameTeacher:
             cause = " ".join(str(error).split())[:300]
             remedy = ": pip install transformers timm" * isinstance(error, ImportError)
             raise ModelError(f"cannot load the teacher {model} ({cause}){remedy}") from error
-        self._recording, self._device = recording, choose_device(device)
+        self._device, self._threshold = choose_device(device), threshold or 0.7
         self._model.to(self._device).eval()
         names = self._model.config.id2label
         self.classes = tuple(names.get(i, "") for i in range(max(names) + 1))
-        self.threshold = threshold or 0.7
 
-    def look(self, rate: float, span_ns: range) -> Iterator[tuple[Detections, Picture]]:
-        """As :meth:`EventTeacher.look`."""
-        pacer, sensor = Pacer(), (self._recording.width, self._recording.height)
-        for frame in (item for item in self._recording if isinstance(item, Frame)):
+    def label_recording(
+        self, recording: Recording, rate: float, span_ns: range
+    ) -> Iterator[tuple[int, Pixels, Labels]]:
+        pacer, sensor = Pacer(), (recording.width, recording.height)
+        for frame in (item for item in recording if isinstance(item, Frame)):
             if frame.t_ns in span_ns and pacer.is_due(frame.t_ns, rate):
-                pixels = frame.pixels if frame.pixels.ndim == 3 else np.dstack([frame.pixels] * 3)
-                yield self._detect(frame.t_ns, pixels, sensor), cv2.resize(pixels, sensor)
-        if not self._recording.counters.frames:
-            raise RecordingError(f"{self._recording.path} has no frames: use an HMNet as teacher")
+                pixels: Any = frame.pixels
+                pixels = pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)
+                small: Any = cv2.resize(pixels, sensor)
+                yield frame.t_ns, small, self._detect(pixels, sensor)
+        if not recording.counters.frames:
+            raise RecordingError(f"{recording.path} has no frames: use an HMNet as teacher")
+
+    def label_picture(self, pixels: Pixels) -> Labels:
+        return self._detect(pixels, (pixels.shape[1], pixels.shape[0]))
 
     @torch.no_grad()
-    def _detect(self, t_ns: int, pixels: Picture, sensor: tuple[int, int]) -> Detections:
+    def _detect(self, pixels: Pixels, size: tuple[int, int]) -> Labels:
         outputs = self._model(**self._processor(pixels, return_tensors="pt").to(self._device))
         (found,) = self._processor.post_process_object_detection(
-            outputs, threshold=self.threshold * DOUBTFUL_SHARE, target_sizes=[sensor[::-1]]
+            outputs, threshold=self._threshold * DOUBTFUL_SHARE, target_sizes=[size[::-1]]
         )
         order = found["scores"].argsort(descending=True)
-        boxes, scores, ids = (
-            found[key][order].cpu().numpy() for key in ("boxes", "scores", "labels")
+        boxes, ids, scores = (
+            found[key][order].cpu().numpy() for key in ("boxes", "labels", "scores")
         )
-        return Detections(t_ns, boxes.clip(0, sensor * 2), scores, ids, np.zeros_like(ids))
+        return _labels(boxes.clip(0, size * 2), ids, scores, self._threshold)
 
 
-def parse_classes(text: str, theirs: Sequence[str]) -> dict[str, set[int]]:
-    """From ``car=car+bus,dog`` to the teacher's class ids for each of ours."""
-    classes = {}
-    for entry in filter(str.strip, text.split(",")):
-        name, _, sources = (part.strip() for part in entry.partition("="))
-        wanted = {source.strip() for source in (sources or name).split("+")}
-        if unknown := wanted - {*theirs}:
-            known = ", ".join(sorted({*theirs}))
-            raise SettingError(f"the teacher knows no {min(unknown)!r}, only: {known}")
-        classes[name] = {i for i, source in enumerate(theirs) if source in wanted}
-    if not classes:
-        raise SettingError("classes must name at least one, as in car=car+truck")
-    return classes
-
-
-def as_labels(found: Detections, classes: Mapping[str, set[int]], threshold: float) -> Labels:
-    """In our classes. Of two boxes on one object, as for car and truck, the better stays."""
-    ours = {theirs: i for i, group in enumerate(classes.values()) for theirs in group}
-    boxes, kept = torch.from_numpy(found.boxes), list[int]()
-    ids = np.array([ours.get(class_id, -1) for class_id in found.class_ids.tolist()], np.int64)
-    for i in np.flatnonzero((ids >= 0) & (found.boxes[:, 2:] >= found.boxes[:, :2] + 1).all(1)):
-        if not any(ids[j] == ids[i] and iou(boxes[i], boxes[j]) > _SAME_OBJECT_IOU for j in kept):
-            kept.append(i)
-    return Labels(found.boxes[kept].astype(float), ids[kept], found.scores[kept] < threshold)
+def _labels(
+    boxes: NDArray[Any], class_ids: NDArray[np.int64], scores: NDArray[Any], threshold: float
+) -> Labels:
+    return Labels(boxes.astype(float), class_ids, scores < threshold)

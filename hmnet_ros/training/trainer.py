@@ -13,23 +13,26 @@ import torch
 from torch import nn
 from tqdm import tqdm
 
-from hmnet_ros.errors import SettingError
+from hmnet_ros.errors import SettingError, TrainingError
 from hmnet_ros.files import refuse_existing
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.inference.devices import choose_device
 from hmnet_ros.inference.tuned.cpu import compile_attention
+from hmnet_ros.inference.tuned.depthwise import compile_depthwise
 from hmnet_ros.models.ceutrack import CEUTrack
-from hmnet_ros.models.weights import save_weights
+from hmnet_ros.models.hmnet import HMNet
+from hmnet_ros.models.weights import Model, load_weights, save_weights
 from hmnet_ros.simulation.chance import Chance
 from hmnet_ros.training import processes, protocols
 from hmnet_ros.training.checkpoints import Checkpoint, save_checkpoint
-from hmnet_ros.training.datasets import LAYOUTS, Dataset, find_dataset
+from hmnet_ros.training.datasets import LAYOUTS, Dataset, PictureDataset, find_dataset
 from hmnet_ros.training.excerpts import Excerpts
 from hmnet_ros.training.first_model import first_model
 from hmnet_ros.training.journal import Journal
 from hmnet_ros.training.optimiser import Optimiser
 from hmnet_ros.training.recipe import Recipe
 from hmnet_ros.training.segments import Segments
+from hmnet_ros.training.snapshots import Snapshots
 from hmnet_ros.training.stills import Stills
 from hmnet_ros.training.tracking.pairs import Pairs
 
@@ -49,30 +52,42 @@ class Trainer:
         self.weights_path, self._checkpoint = folder / "model.safetensors", folder / "checkpoint.pt"
         self._journal, self._leads = Journal(folder), processes.rank() == 0
         self._device, self._save_due_s = choose_device(device), 0.0
-        dataset = None if recipe.task == "tracking" else _dataset(recipe.dataset, recipe.task)
-        self._validation = _dataset(recipe.validation, recipe.task)
+        dataset = None if recipe.task == "tracking" else _dataset(recipe.dataset, recipe)
+        self._validation = _dataset(recipe.validation, recipe, held_out=True)
         torch.manual_seed(recipe.seed)
-        model, saved = first_model(recipe, dataset), None
+        self._labels, saved = dataset.digest() if dataset else "", None
         if self._checkpoint.exists():
-            saved = Checkpoint(self._checkpoint, recipe)
-            model, self.iteration = saved.model(model), saved.iteration
+            saved = Checkpoint(self._checkpoint, recipe, self._labels)
+            model, self.iteration = (
+                saved.model(lambda: self._likely_model(dataset)),
+                saved.iteration,
+            )
         else:
             refuse_existing(self.weights_path)
+            model = first_model(recipe, dataset)
         self.model = model.to(self._device).train()
         _freeze(model, recipe)
-        self._data: Pairs | Segments | Excerpts | Stills
+        self._data: Pairs | Segments | Excerpts | Stills | Snapshots
         if isinstance(model, CEUTrack):
             self._data = Pairs(recipe, model)
         else:
-            generated = Stills if recipe.stills else Segments
-            self._data = Excerpts(recipe, model, dataset) if dataset else generated(recipe, model)
+            self._data = _sampler(
+                recipe, model, dataset.in_classes(model.spec.classes) if dataset else None
+            )
             if self._validation:
                 protocols.check_model(model.spec, self._validation)
             if self._device.type == "cpu":
                 compile_attention(model)
+                compile_depthwise(model)
         self._optimiser = Optimiser(model, recipe.optimiser)
         if saved:
             saved.restore(self._optimiser)
+
+    def _likely_model(self, dataset: Dataset | PictureDataset | None) -> Model:
+        """A finished run's weights know its classes, which its labels may since have renumbered."""
+        if self.weights_path.exists():
+            return load_weights(self.weights_path)
+        return first_model(self.recipe, dataset)
 
     def run(self) -> None:
         """Train to the end, and write the weights."""
@@ -92,7 +107,7 @@ class Trainer:
         recipe, started_s, before = self.recipe, time.monotonic(), self.iteration
         torch.manual_seed(Chance(f"{recipe.seed} {before} {processes.rank()}").child_seed())
         losses = self._data.round(before, Chance(f"{recipe.seed} {before}"))
-        history = defaultdict(list)
+        history, skipped = defaultdict(list), 0
         while self.iteration < recipe.iterations:
             with torch.autocast(self._device.type, torch.bfloat16, recipe.precision == "bfloat16"):
                 terms = next(losses, None)
@@ -100,14 +115,27 @@ class Trainer:
                 break
             if terms:  # a segment may hold no label
                 torch.stack(list(terms.values())).sum().backward()
-            self._optimiser.step(recipe.learning_rate_at(self.iteration))
-            self.iteration += 1
-            for name, term in terms.items():
+            applied = self._optimiser.step(recipe.learning_rate_at(self.iteration))
+            self.iteration, skipped = self.iteration + 1, skipped + (not applied)
+            for name, term in terms.items() if applied else ():
                 history[name].append(term.item())
+        self._check_progress(skipped, self.iteration - before)
         means = {name: round(fmean(values), 4) for name, values in history.items()}
+        means |= {"skipped": skipped} if skipped else {}
         if self._leads:
             self._record(before, means | {"seconds": round(time.monotonic() - started_s, 2)})
         return means
+
+    def _check_progress(self, skipped: int, steps: int) -> None:
+        """Raises :class:`TrainingError` before a diverged model can replace the checkpoint."""
+        finite = torch.stack([t.isfinite().all() for t in self.model.state_dict().values()]).all()
+        if processes.averaged(finite.float()) == 1 and 2 * skipped <= steps:
+            return
+        raise TrainingError(
+            f"the run diverged by iteration {self.iteration}: its weights, or the gradients of "
+            f"{skipped} of its last {steps} steps, are not finite. Its last checkpoint is "
+            "unchanged. Start again in another folder, with a lower --learning-rate"
+        )
 
     def _record(self, before: int, figures: dict[str, float]) -> None:
         done, every = self.iteration == self.recipe.iterations, self.recipe.validate_every
@@ -117,12 +145,17 @@ class Trainer:
         started_s = time.monotonic()
         if done or started_s >= self._save_due_s:
             save_checkpoint(
-                self._checkpoint, self.recipe, self.iteration, self.model, self._optimiser
+                self._checkpoint,
+                self.recipe,
+                self._labels,
+                self.iteration,
+                self.model,
+                self._optimiser,
             )
             self._journal.write()
             self._save_due_s = started_s + (time.monotonic() - started_s) / _SHARE_SAVING
 
-    def _validate(self, dataset: Dataset) -> None:
+    def _validate(self, dataset: Dataset | PictureDataset) -> None:
         with TemporaryDirectory() as folder:
             save_weights(self.model, path := Path(folder, self.weights_path.name))
             perceiver = Perceiver(path, *dataset.spec.sensor, device=str(self._device), tuned=False)
@@ -135,7 +168,9 @@ class Trainer:
 
 def _freeze(model: nn.Module, recipe: Recipe) -> None:
     for name, layer in model.named_modules():
-        of_detail = name.startswith(("backbone.detail", "head.still"))
+        of_detail = name.startswith(
+            ("backbone.detail", "backbone.encoder", "head.still", "auxiliary")
+        )
         frozen = recipe.freeze_detail if of_detail else recipe.stills
         for parameter in layer.parameters(recurse=False):
             parameter.requires_grad_(not frozen)
@@ -143,12 +178,26 @@ def _freeze(model: nn.Module, recipe: Recipe) -> None:
             layer.eval()
 
 
-def _dataset(path: str, task: str) -> Dataset | None:
+def _sampler(
+    recipe: Recipe, model: HMNet, dataset: Dataset | PictureDataset | None
+) -> Segments | Excerpts | Stills | Snapshots:
+    if isinstance(dataset, Dataset):
+        if recipe.stills:
+            raise SettingError(
+                f"stills needs pictures or no dataset, and {recipe.dataset} has events"
+            )
+        return Excerpts(recipe, model, dataset)
+    if recipe.stills and model.spec.architecture.pyramid:
+        return Snapshots(recipe, model, dataset)
+    return Stills(recipe, model) if recipe.stills else Segments(recipe, model, dataset)
+
+
+def _dataset(path: str, recipe: Recipe, held_out: bool = False) -> Dataset | PictureDataset | None:
     if not path:
         return None
-    dataset = find_dataset(Path(path))
+    dataset = find_dataset(Path(path), recipe.classes, held_out)
     if dataset is None:
         raise SettingError(f"{path} is not {LAYOUTS}. A tracker's dataset needs --task tracking")
-    if dataset.spec.task != task:
+    if dataset.spec.task != recipe.task:
         raise SettingError(f"{path} is for {dataset.spec.task}: add --task {dataset.spec.task}")
     return dataset

@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from hmnet_ros.models.hmnet import HMNet, Images, batch_tokens
+from hmnet_ros.events import STEP_NS, Events, Frame
+from hmnet_ros.models.hmnet import Z3_DELAY_STEPS, HMNet, InputStream, batch_inputs
 from hmnet_ros.training.objectives import loss_terms
 from hmnet_ros.training.recipe import Recipe
 
 
 class Step(NamedTuple):
-    tokens: tuple[NDArray[np.int32], NDArray[np.int32]]
-    image: Tensor | None
+    """The window that starts at ``start_ns``, and any frame that z3 is to take next."""
+
+    events: Events
+    start_ns: int
+    frame: Frame | None
 
 
 class Lane(Protocol):
@@ -36,20 +38,19 @@ class Unrolled:
     def __init__(self, model: HMNet, lanes: Sequence[Lane], recipe: Recipe) -> None:
         self._model, self._lanes, self._recipe = model, lanes, recipe
         self._device = next(model.parameters()).device
-        grid = model.spec.architecture.grid(*lanes[0].sensor)
-        self._state = model.backbone.initial_state(len(lanes), grid)
+        arch, sensor = model.spec.architecture, lanes[0].sensor
+        # The delay changes no result, but for the age of the surface that a MobileNet reads.
+        self._grid, delay = arch.grid(*sensor), Z3_DELAY_STEPS if arch.pyramid else 0
+        self._state = model.backbone.initial_state(len(lanes), self._grid, delay)
+        self._inputs = [InputStream(model.spec, sensor) for _ in lanes]
         self._stale = False
 
     def step(self) -> None:
-        steps = [lane.advance() for lane in self._lanes]
-        frames = {lane: step.image for lane, step in enumerate(steps) if step.image is not None}
-        images = None
-        if frames:
-            pixels = torch.stack(list(frames.values())).to(self._device)
-            images = Images(pixels, torch.tensor(list(frames), device=self._device))
-        _, rows, columns, _ = self._state.z[0].shape
-        events = batch_tokens([step.tokens for step in steps], rows * columns, self._device)
-        self._model.backbone.step(self._state, events, images)
+        steps = []
+        for lane, inputs in zip(self._lanes, self._inputs, strict=True):
+            events, start_ns, frame = lane.advance()
+            steps.append(inputs.step(self._state, events, start_ns, start_ns + STEP_NS, frame))
+        self._model.backbone.step(self._state, *batch_inputs(steps, self._grid, self._device))
 
     def segment(self, steps: int, judged: Callable[[int], bool]) -> dict[str, Tensor]:
         """The loss of the labelled steps that are ``judged``, by their number in the segment."""

@@ -13,7 +13,7 @@ from hmnet_ros.inference.tuned.gated_towers import GatedTowers
 from hmnet_ros.inference.tuned.onnx_operator import OnnxOperator
 from hmnet_ros.inference.tuned.packed import pack
 from hmnet_ros.inference.tuned.sparse_attention import CompiledAttention
-from hmnet_ros.inference.tuned.stages import stages
+from hmnet_ros.inference.tuned.stages import ENCODER, stages
 from hmnet_ros.jit import share_threads
 from hmnet_ros.models.ceutrack import CEUTrack
 from hmnet_ros.models.hmnet import HMNet
@@ -33,9 +33,15 @@ def compile_attention(model: HMNet) -> None:
 
 def _prepare_for_packed_layers(threads: int) -> None:
     share_threads(threads)
-    libc = ctypes.CDLL(None)  # which would return each step's maps, and fault them in again
-    libc.mallopt(_M_TOP_PAD, 256 << 20)
-    libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+    keep_freed_memory()
+
+
+def keep_freed_memory() -> None:
+    """For the whole process. glibc would return each step's maps, and fault them in again."""
+    if platform.system() == "Linux":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_TOP_PAD, 256 << 20)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
 
 
 def tune_for_cpu(model: HMNet, threads: int, score_threshold: Callable[[], float]) -> None:
@@ -43,7 +49,7 @@ def tune_for_cpu(model: HMNet, threads: int, score_threshold: Callable[[], float
 
     A wide model is bound by arithmetic: it gets less of that, spread over all ``threads``. A narrow
     one is bound by calls, which end before a second thread could wake. So each of its stages
-    becomes one native call, and the second thread runs z2 and z3 beside z1.
+    becomes one native call, and a second core runs z2 and z3 beside z1.
     """
     compile_attention(model)
     wide = model.spec.architecture.channels[0] >= _WIDE_CHANNELS
@@ -55,10 +61,12 @@ def tune_for_cpu(model: HMNet, threads: int, score_threshold: Callable[[], float
             for level, towers in enumerate(model.head.levels):
                 model.head.levels[level] = GatedTowers(towers, score_threshold)
         return
-    background = ThreadPoolExecutor(1, "memories") if threads > 1 and not wide else None
+    beside = {}
+    if threads > 1 and not wide:  # z2 must not queue behind the encoder, as z1 soon needs it
+        memories = ThreadPoolExecutor(1, "memories")
+        beside = {1: memories, 2: memories, ENCODER: ThreadPoolExecutor(1, "encoder")}
     for stage in stages(model):
-        where = background if stage.level else None
-        stage.replace(OnnxOperator(stage.module, threads if wide else 1, where))
+        stage.replace(OnnxOperator(stage.module, threads if wide else 1, beside.get(stage.level)))
 
 
 def tracker_for_cpu(model: CEUTrack, threads: int) -> nn.Module:

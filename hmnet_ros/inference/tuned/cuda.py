@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from hmnet_ros.errors import ModelError
 from hmnet_ros.inference.tuned.graph_operator import GraphOperator
-from hmnet_ros.inference.tuned.stages import stages
+from hmnet_ros.inference.tuned.stages import ENCODER, stages
 from hmnet_ros.models.hmnet import HMNet
 from hmnet_ros.models.hmnet.esca import EventTokens, KeyValues
 
@@ -68,7 +68,7 @@ def graphed(module: nn.Module, device: torch.device) -> GraphOperator:
 
 def tune_for_cuda(model: HMNet, device: torch.device) -> None:
     """Make each stage a graph in half precision. z2 and z3 get streams of their own."""
-    streams = [_stream(device) for _ in model.backbone.levels]
+    streams = [_stream(device) for _ in range(ENCODER + 1)]
     write = model.backbone.event_write
     write.add_module("attention", PaddedAttention(write.attention, streams[0]))
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

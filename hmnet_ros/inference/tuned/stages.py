@@ -9,12 +9,15 @@ from torch import nn
 
 from hmnet_ros.models.hmnet import HMNet
 
+ENCODER = 3
+"""The level of a MobileNet's work, which is the longest and has the most slack."""
+
 
 class Stage(NamedTuple):
     owner: nn.Module
     name: str
     level: int
-    """0 for what a step waits for; 1 and 2 for the work of z2 and z3, which has slack."""
+    """0 for what a step waits for. The work of z2 (1), z3 (2) and the ``ENCODER`` has slack."""
 
     @property
     def module(self) -> nn.Module:
@@ -32,6 +35,10 @@ def stages(model: HMNet) -> Iterator[Stage]:
         yield from (Stage(memory, name, level) for name in dict(memory.named_children()))
     if model.spec.uses_frames:
         yield Stage(backbone, "image_write", 2)
-    if backbone.detail is not None:
-        yield Stage(backbone, "detail", 2)
+    of_frames = 2 if backbone.encoder is None else ENCODER
+    if backbone.encoder is not None:
+        names = dict(backbone.encoder.named_children())
+        yield from (Stage(backbone.encoder, name, ENCODER) for name in names)
+    if backbone.detail is not None and not isinstance(backbone.detail, nn.Identity):
+        yield Stage(backbone, "detail", of_frames)
     yield Stage(model, "head", 0)

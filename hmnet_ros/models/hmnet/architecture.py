@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+PYRAMID_LEVELS = 3
+DETAIL_STRIDE = 8
+"""Of the map that a MobileNet's pyramid gives."""
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -39,10 +43,25 @@ class Architecture:
     image_blocks: int = 2
     detail: int = 0
     """Channels of the frame detail that a segmentation head reads beside z1. 0 is none."""
+    pyramid: int = 0
+    """Channels of the pyramid on a MobileNet, which then replaces the paper's image encoder."""
 
     @property
     def levels(self) -> int:
         return len(self.channels)
+
+    @property
+    def candidate_levels(self) -> int:
+        """The number of grids on which a detection head has candidates."""
+        return 1 if self.pyramid else PYRAMID_LEVELS
+
+    @property
+    def head_stride(self) -> int:
+        """The side of a cell in a head's finest grid."""
+        return DETAIL_STRIDE if self.pyramid else self.stride
+
+    def head_grid(self, width: int, height: int) -> tuple[int, int]:
+        return -(-height // self.head_stride), -(-width // self.head_stride)
 
     def grid(self, width: int, height: int) -> tuple[int, int]:
         """Rows and columns of z1 for a sensor."""
@@ -79,4 +98,7 @@ VARIANTS = {
         image_blocks=1,
     ),
 }
+VARIANTS["mobile"] = replace(
+    VARIANTS["nano"], channels=(16, 32, 64), blocks=(1, 1, 1), stride=16, readout=16, pyramid=48
+)
 VARIANTS |= {f"{name}-fuse": replace(VARIANTS[name], image_channels=3) for name in ("B3", "L3")}

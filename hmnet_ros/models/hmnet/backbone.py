@@ -12,18 +12,23 @@ from torch import Tensor, nn
 from hmnet_ros.models.hmnet import operations
 from hmnet_ros.models.hmnet.architecture import Architecture, coarser
 from hmnet_ros.models.hmnet.detail import FrameDetail
+from hmnet_ros.models.hmnet.encoder import ImageEncoder
 from hmnet_ros.models.hmnet.esca import EventTokens, EventWrite, KeyValues
 from hmnet_ros.models.hmnet.layers import FeedForward, channels_first, channels_last, parameter
 
 PERIODS = (1, 3, 9)
 """Steps in a cycle of z1, z2 and z3."""
 CYCLE = PERIODS[-1]
+Z3_DELAY_STEPS = 4
+"""A frame arrives about 10 ms after the events of its time, so z3 waits 20 ms for it."""
 WARM_UP_STEPS = 21
 """The published models were never trained to give an output before this step."""
 _DETAIL = len(PERIODS)
 """The frame detail is held and shown like the readout of a further level, on z3's cycle."""
 _DETAIL_PHASE = 6
 """It goes stale faster than z3, so it shows as soon as the latest image write can be done."""
+_SNAPSHOT_PHASE = 2
+"""A MobileNet has 30 ms for a snapshot, twice what a slow core needs."""
 
 
 class Images(NamedTuple):
@@ -32,6 +37,8 @@ class Images(NamedTuple):
     pixels: Tensor
     lanes: Tensor | None = None
     """None where every stream of the batch has one."""
+    surfaces: Tensor | None = None
+    """For a MobileNet, the event surface of each frame's time."""
 
 
 @dataclass
@@ -53,6 +60,15 @@ class State:
     messages: dict[int, Tensor] = field(default_factory=dict)
     held: dict[int, Tensor] = field(default_factory=dict)
     visible: dict[int, Tensor] = field(default_factory=dict)
+    coarsest: Images | None = None
+    """What a MobileNet made of the last snapshot, until z3 takes it."""
+    motion: tuple[Tensor, ...] = ()
+    """With a MobileNet, where each cell of the visible detail came from, and how it moved."""
+
+    @property
+    def shows_snapshot(self) -> bool:
+        """Whether the next step shows what a MobileNet made of the last snapshot."""
+        return self.step % CYCLE == _SNAPSHOT_PHASE
 
     @property
     def takes_image(self) -> bool:
@@ -71,6 +87,8 @@ class State:
         self.z = [z.detach().requires_grad_() for z in self.z]
         for tensors in (self.inputs, self.messages, self.held, self.visible):
             tensors.update({level: tensor.detach() for level, tensor in tensors.items()})
+        if self.coarsest:
+            self.coarsest = self.coarsest._replace(pixels=self.coarsest.pixels.detach())
 
 
 class Memory(nn.Module):
@@ -96,11 +114,13 @@ class Memory(nn.Module):
 class Backbone(nn.Module):
     """Steps a :class:`State`. What one level sees of another dates from the step before."""
 
-    def __init__(self, arch: Architecture) -> None:
+    def __init__(self, arch: Architecture, detail: nn.Module | None = None) -> None:
+        """``detail`` turns a MobileNet's pyramid into what the head reads of it."""
         super().__init__()
+        self.encoder = ImageEncoder(arch.pyramid) if arch.pyramid else None
         self.event_write = EventWrite(arch)
         self.image_write = operations.image_write(arch) if arch.image_channels else None
-        self.detail = FrameDetail(arch) if arch.detail else None
+        self.detail = FrameDetail(arch) if arch.detail else detail
         self._detail_width = arch.detail
         self.levels = [Memory(arch, level) for level in range(arch.levels)]
         self.memories = nn.ModuleList(self.levels)
@@ -109,9 +129,19 @@ class Backbone(nn.Module):
         z = [m.initial_state(batch, coarser(grid, level)) for level, m in enumerate(self.levels)]
         return State(z, self.event_write.table(), z3_delay)
 
-    def step(self, state: State, events: EventTokens, images: Images | None = None) -> None:
+    def step(
+        self,
+        state: State,
+        events: EventTokens,
+        images: Images | None = None,
+        motion: tuple[Tensor, ...] = (),
+    ) -> None:
         """Advance by one window. ``images`` are read only if ``state.takes_image``."""
-        before = list(state.z)
+        before, state.motion = list(state.z), motion
+        if self.encoder is None:
+            self._pass_detail(state, images)
+        else:
+            images = self._encode(state, images, self.encoder)
         z = self.event_write(self._down_write(state, 0), state.table, events)
         state.z[0] = self.levels[0].update(z)
         for level in range(1, len(self.levels)):
@@ -132,18 +162,39 @@ class Backbone(nn.Module):
                 state.visible[level] = state.held.pop(level)
             if phase == 0 and state.step > period:
                 state.messages[level - 1] = memory.message(before[level], before[level - 1])
-        self._pass_detail(state, images)
         state.step += 1
 
     def readouts(self, state: State) -> list[Tensor]:
-        """The visible readouts, finest first, then any frame detail. All are there from step 9."""
+        """The visible readouts, finest first, then any frame detail and its motion.
+
+        All are there from step 11.
+        """
         levels = [*range(1, len(self.levels)), *([] if self.detail is None else [_DETAIL])]
-        return [self.levels[0].readout(state.z[0]), *(state.visible[level] for level in levels)]
+        maps = [self.levels[0].readout(state.z[0]), *(state.visible[level] for level in levels)]
+        return [*maps, *state.motion]
 
     def _down_write(self, state: State, level: int) -> Tensor:
         message = state.messages.pop(level, None)
         z = state.z[level]
         return z if message is None else self.levels[level].down_write(z, message)
+
+    def _encode(self, state: State, images: Images | None, encoder: nn.Module) -> Images | None:
+        """Returns the coarsest map of the cycle before, so that z3 never waits for the encoder.
+
+        A stream's detail lasts until that stream's next.
+        """
+        if state.shows_snapshot and _DETAIL in state.held:
+            state.visible[_DETAIL] = state.held.pop(_DETAIL)
+        if not state.takes_image:
+            return None
+        earlier, state.coarsest = state.coarsest, None
+        if images is not None and self.detail is not None:
+            pyramid, coarsest = encoder(images.pixels, images.surfaces)
+            detail = self.detail(pyramid)
+            if images.lanes is not None:
+                detail = state.visible[_DETAIL].index_copy(0, images.lanes, detail)
+            state.held[_DETAIL], state.coarsest = detail, Images(coarsest, images.lanes)
+        return earlier
 
     def _pass_detail(self, state: State, images: Images | None) -> None:
         """It lasts one cycle, so that nothing of a frame stays in view when frames stop."""

@@ -9,7 +9,15 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from hmnet_ros.models.hmnet.architecture import Architecture
-from hmnet_ros.models.hmnet.layers import chain, channels_first, conv, group_norm
+from hmnet_ros.models.hmnet.detail import carried
+from hmnet_ros.models.hmnet.layers import (
+    chain,
+    channels_first,
+    channels_last,
+    conv,
+    doubled,
+    group_norm,
+)
 from hmnet_ros.models.hmnet.necks import FusedPyramid, NoPyramid, TopDownPyramid
 
 
@@ -33,12 +41,26 @@ def _predictor(arch: Architecture, outputs: int, norm: nn.Module, act: nn.Module
 class DenseHead(nn.Module):
     """From the visible readouts to a raw map: (batch, outputs, rows, columns)."""
 
-    def __init__(self, neck: nn.Module, predictor: nn.Module) -> None:
+    def __init__(self, arch: Architecture, neck: nn.Module, predictor: nn.Module) -> None:
         super().__init__()
-        self.neck, self.predictor = neck, predictor
+        self.neck, self.predictor, self._levels = neck, predictor, arch.levels
 
-    def forward(self, *readouts: Tensor) -> Tensor:
-        return self.predictor(self.neck(*map(channels_first, readouts))[0])
+    def _add_detail(self, arch: Architecture) -> None:
+        self.from_detail = None
+        if width := arch.detail or arch.pyramid:
+            self.from_detail = nn.Linear(width, arch.readout, bias=False)
+            nn.init.zeros_(self.from_detail.weight)  # so that gaining it changes no result
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        """Takes the readouts, then any frame detail, and then any origins and motion of that."""
+        (finest, *coarse), detail = inputs[: self._levels], inputs[self._levels :]
+        if detail[1:]:
+            like = channels_first(detail[0])
+            finest = channels_last(doubled(channels_first(finest), like))
+            detail = (carried(*detail[:2]),)
+        if self.from_detail is not None:
+            finest = finest + self.from_detail(detail[0])
+        return self.predictor(self.neck(*map(channels_first, (finest, *coarse)))[0])
 
 
 class SegmentationHead(DenseHead):
@@ -51,18 +73,13 @@ class SegmentationHead(DenseHead):
         main, auxiliary = (
             _predictor(arch, classes, nn.BatchNorm2d(arch.readout), nn.ReLU()) for _ in range(2)
         )
-        super().__init__((TopDownPyramid if arch.levels == 1 else FusedPyramid)(arch.readout), main)
-        self.auxiliary, self.from_detail = auxiliary, None
+        super().__init__(
+            arch, (TopDownPyramid if arch.levels == 1 else FusedPyramid)(arch.readout), main
+        )
+        self.auxiliary = auxiliary
         if arch.detail:
             self.still = chain(**_spread(arch, arch.detail, classes))
-            self.from_detail = nn.Linear(arch.detail, arch.readout, bias=False)
-            nn.init.zeros_(self.from_detail.weight)  # so that gaining it changes no result
-
-    def forward(self, *readouts: Tensor) -> Tensor:
-        if self.from_detail is None:
-            return super().forward(*readouts)
-        finest, *coarse, detail = readouts
-        return super().forward(finest + self.from_detail(detail), *coarse)
+        self._add_detail(arch)  # last, as checkpoints know parameters by their order
 
 
 class DepthHead(DenseHead):
@@ -70,7 +87,10 @@ class DepthHead(DenseHead):
 
     def __init__(self, arch: Architecture) -> None:
         predictor = _predictor(arch, 1, group_norm(arch.readout, arch.group_width), nn.SiLU())
-        super().__init__(NoPyramid() if arch.levels == 1 else FusedPyramid(arch.readout), predictor)
+        super().__init__(
+            arch, NoPyramid() if arch.levels == 1 else FusedPyramid(arch.readout), predictor
+        )
+        self._add_detail(arch)
 
 
 def to_metres(logits: NDArray[np.float32], range_m: tuple[float, float]) -> NDArray[np.float32]:

@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hmnet_ros.models.hmnet.architecture import Architecture
 from hmnet_ros.models.hmnet.layers import channels_first, channels_last, conv_bn_relu, resize
 from hmnet_ros.models.hmnet.operations import ImageBlock
+
+
+def carried(detail: Tensor, source: Tensor) -> Tensor:
+    """A map in which each cell holds what the cell of flat index ``source`` held.
+
+    Cells move whole, as blending the candidates of neighbours would blunt those of thin objects.
+    """
+    batch, rows, columns, channels = map(int, detail.shape)
+    if batch > 1:
+        source = source + torch.arange(batch, device=source.device)[:, None, None] * rows * columns
+    return F.embedding(source, detail.reshape(-1, channels))
 
 
 class FrameDetail(nn.Module):

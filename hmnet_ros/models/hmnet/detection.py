@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hmnet_ros.models.hmnet.architecture import Architecture, coarser
-from hmnet_ros.models.hmnet.layers import chain, channels_first, conv
+from hmnet_ros.models.hmnet.architecture import PYRAMID_LEVELS, Architecture, coarser
+from hmnet_ros.models.hmnet.detail import carried
+from hmnet_ros.models.hmnet.layers import (
+    chain,
+    channels_first,
+    channels_last,
+    conv,
+    conv_bn_relu,
+    doubled,
+    linear,
+)
 from hmnet_ros.models.hmnet.necks import FusedPyramid, StridedPyramid
 
-PYRAMID_LEVELS = 3
 OBJECT = 4
 """A candidate is four box numbers, the object logit at this index, and the class logits."""
 
@@ -47,6 +56,17 @@ class Towers(nn.Module):
         return torch.cat(parts, dim=1).flatten(2)
 
 
+class SnapshotTowers(Towers):
+    """From the encoder's pyramid to a candidate in each cell, both channels-last."""
+
+    def __init__(self, arch: Architecture, classes: int) -> None:
+        super().__init__(replace(arch, readout=arch.pyramid), classes)
+        self.reg_pred.bias = nn.Parameter(torch.tensor([0.5, 0.5, 1.2, 1.2]))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(channels_first(x)).transpose(1, 2).reshape(*x.shape[:3], -1)
+
+
 def together(x: Tensor, *layers: Any) -> Tensor:
     """Several 1x1 convolutions of one map as one, as each alone would cost as much."""
     weights, biases = zip(*((layer.weight, layer.bias) for layer in layers), strict=True)
@@ -67,10 +87,46 @@ class DetectionHead(nn.Module):
         return torch.cat(raw, dim=2).transpose(1, 2)
 
 
-def anchors(grid: tuple[int, int], stride: int) -> Tensor:
+class CarryingHead(nn.Module):
+    """Carries a snapshot's candidates to where they are now, and lets the memories correct them.
+
+    Untrained, it moves them by the measured flow and changes nothing else.
+    """
+
+    to_centre: Tensor
+
+    def __init__(self, arch: Architecture, classes: int) -> None:
+        super().__init__()
+        channels = arch.readout
+        self.coarse = conv_bn_relu(channels, channels)
+        self.evidence, self.motion = linear(OBJECT + 1, channels), linear(6, channels)
+        self.fine = conv_bn_relu(channels, channels)
+        self.reg_pred, self.obj_pred, self.cls_pred = (
+            nn.Conv2d(channels, outputs, 1) for outputs in (OBJECT, 1, classes)
+        )
+        for layer in (self.reg_pred, self.obj_pred, self.cls_pred):
+            for parameter in layer.parameters():
+                nn.init.zeros_(parameter)
+        self.register_buffer("to_centre", torch.eye(6, OBJECT + 1 + classes), persistent=False)
+        self.to_centre[2:] = 0
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        """Takes the three readouts, the snapshot's candidates, and their origins and motion."""
+        (o1, o2, o3), (snapshot, source, motion) = map(channels_first, inputs[:3]), inputs[3:]
+        candidates = carried(snapshot, source)
+        # Narrow maps are multiplied by padded matrices, as slicing them would cost more.
+        weight = F.pad(self.evidence.weight / 4, (0, int(candidates.shape[-1]) - OBJECT - 1))
+        x = channels_first(F.linear(candidates, weight, self.evidence.bias) + self.motion(motion))
+        memories = self.coarse(o1 + doubled(o2 + doubled(o3, like=o2), like=o1))
+        x = self.fine((x + doubled(memories, like=x)).relu())
+        correction = channels_last(together(x, self.reg_pred, self.obj_pred, self.cls_pred))
+        return (candidates + motion @ self.to_centre + correction).flatten(1, 2)
+
+
+def anchors(grid: tuple[int, int], stride: int, pyramid_levels: int = PYRAMID_LEVELS) -> Tensor:
     """Column, row and stride of each candidate: by level, then row-major."""
     levels = []
-    for level in range(PYRAMID_LEVELS):
+    for level in range(pyramid_levels):
         rows, columns = coarser(grid, level)
         cells = torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).flip(1)
         levels.append(torch.cat([cells, torch.full((len(cells), 1), stride << level)], dim=1))

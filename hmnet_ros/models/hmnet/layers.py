@@ -22,6 +22,11 @@ def resize(x: Tensor, like: Tensor) -> Tensor:
     return F.interpolate(x, size=like.shape[2:], mode="bilinear", align_corners=False)
 
 
+def doubled(x: Tensor, like: Tensor) -> Tensor:
+    """Bring a channels-first map to the next finer grid, by repeating its cells."""
+    return F.interpolate(x, scale_factor=2.0)[..., : int(like.shape[2]), : int(like.shape[3])]
+
+
 def chain(**layers: nn.Module) -> nn.Sequential:
     """Layers in sequence, under their names."""
     return nn.Sequential(OrderedDict(layers))

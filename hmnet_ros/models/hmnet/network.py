@@ -15,7 +15,10 @@ from torch import Tensor, nn
 from hmnet_ros.models.hmnet.architecture import Architecture
 from hmnet_ros.models.hmnet.backbone import Backbone, State
 from hmnet_ros.models.hmnet.dense import DepthHead, SegmentationHead
-from hmnet_ros.models.hmnet.detection import DetectionHead
+from hmnet_ros.models.hmnet.detection import CarryingHead, DetectionHead, SnapshotTowers
+
+_AUXILIARY_OUTPUTS = 12
+"""The 11 classes of generated masks, and depth. They serve only in training."""
 
 
 @dataclass(frozen=True)
@@ -68,13 +71,17 @@ class HMNet(nn.Module):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         self.spec = spec
-        self.backbone = Backbone(spec.architecture)
+        arch, classes, detects = spec.architecture, len(spec.classes), spec.task == "detection"
+        detail: nn.Module | None = None
+        if arch.pyramid:
+            detail = SnapshotTowers(arch, classes) if detects else nn.Identity()
+            self.auxiliary = nn.Linear(arch.pyramid, _AUXILIARY_OUTPUTS)
+        self.backbone = Backbone(arch, detail)
         self.head: nn.Module
-        if spec.task == "depth":
-            self.head = DepthHead(spec.architecture)
+        if detects:
+            self.head = (CarryingHead if arch.pyramid else DetectionHead)(arch, classes)
         else:
-            head = {"detection": DetectionHead, "segmentation": SegmentationHead}[spec.task]
-            self.head = head(spec.architecture, len(spec.classes))
+            self.head = DepthHead(arch) if spec.task == "depth" else SegmentationHead(arch, classes)
 
     def forward(self, state: State) -> Tensor:
         """The head's raw output for the step that ``state`` took last."""

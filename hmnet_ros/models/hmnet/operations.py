@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hmnet_ros.models.hmnet.architecture import Architecture
+from hmnet_ros.models.hmnet.encoder import WIDTHS
 from hmnet_ros.models.hmnet.layers import (
     FeedForward,
     chain,
@@ -59,7 +60,9 @@ class ImageBlock(nn.Module):
 
 
 def image_write(arch: Architecture) -> CrossWrite:
-    """Writes a normalised frame into z3."""
+    """Writes a normalised frame into z3, or the coarsest map that a MobileNet made of it."""
+    if arch.pyramid:
+        return CrossWrite(conv(WIDTHS[-1], arch.channels[-1], stride=2), arch.channels[-1], arch)
     width = arch.image_channels
     stem, stages = nn.Sequential(), nn.Sequential()
     for index, outputs in enumerate(arch.image_stem):

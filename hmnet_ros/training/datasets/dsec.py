@@ -43,7 +43,9 @@ def _times_ns(path: Path, images: list[Path]) -> NDArray[np.int64]:
 
 
 def _take(sequence: Path) -> Take:
-    recording = open_recording(_find(sequence, "events/left/events.h5"))
+    recording = open_recording(
+        _find(sequence, "events/left/events.h5"), sensor=(640, 480), time_unit="us"
+    )
     masks = files_in_order(sequence / "11classes", ".png")
     width, height = DATASETS[NAME].sensor  # the labels leave out the sensor's last rows
 

@@ -40,7 +40,9 @@ def _stamped(folder: Path, *suffixes: str) -> tuple[list[Path], NDArray[np.int64
 
 def _take(sequence: Path) -> Take:
     def events(files: list[Path]) -> Iterator[Events]:
-        parts = (open_recording(path, sensor=DATASETS[NAME].sensor) for path in files)
+        parts = (
+            open_recording(path, sensor=DATASETS[NAME].sensor, time_unit="us") for path in files
+        )
         return (item for part in parts for item in part if isinstance(item, Events))
 
     def first_ns(path: Path) -> int:

@@ -30,7 +30,7 @@ def _take(folder: Path, name: str) -> Take:
     data, truth = folder / f"{name}_data.hdf5", folder / f"{name}_gt.hdf5"
 
     def items(frames: bool, from_ns: int) -> Iterator[Events | Frame]:
-        return open_recording(data, _CAMERA, None if frames else "").since(from_ns)
+        return open_recording(data, _CAMERA, None if frames else "", time_unit="s").since(from_ns)
 
     def label(number: int) -> NDArray[Any]:
         with h5py.File(truth) as file:

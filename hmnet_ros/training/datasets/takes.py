@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,11 @@ from numpy.typing import NDArray
 
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import SECOND, Events, Frame
+from hmnet_ros.events.windows import MAX_GAP_NS
 from hmnet_ros.models.hmnet import ModelSpec
+from hmnet_ros.recordings.timing import end_ns, with_stream_time
+from hmnet_ros.training.classes import class_ids, reindexed
+from hmnet_ros.training.labels import digest
 
 
 @dataclass(frozen=True)
@@ -55,11 +59,38 @@ class Dataset(NamedTuple):
     """Of a model for it: the task, the sensor, and the classes or the range."""
     takes: list[Take]
 
+    def in_classes(self, classes: tuple[str, ...]) -> Dataset:
+        """With boxes that index these classes, matched by name."""
+        if self.spec.task != "detection":
+            return self
+        ids = class_ids(self.spec.classes, classes)
+
+        def converted(take: Take) -> Take:
+            return replace(take, label=lambda number: reindexed(take.label(number), ids))
+
+        return Dataset(
+            self.name, replace(self.spec, classes=classes), [*map(converted, self.takes)]
+        )
+
+    def digest(self) -> str:
+        """Of masks and depth, which would take long to read, it covers only the times."""
+        boxed = self.spec.task == "detection"
+        instants = (
+            (f"{take.name} {t_ns}", take.label(number) if boxed else None)
+            for take in self.takes
+            for number, t_ns in enumerate(take.label_times_ns.tolist())
+        )
+        return digest(instants, self.spec.classes)
+
 
 def first_time_ns(items: Iterable[Events | Frame], path: Path) -> int:
-    for item in items:
+    """That of the first event which is no stray."""
+    for now_ns, item in with_stream_time(items):
         if isinstance(item, Events):
-            return int(item.t_ns[0])
+            t_ns = item.t_ns
+            near_next = np.abs(t_ns - np.append(t_ns[1:], now_ns)) <= MAX_GAP_NS
+            if near_next.any() and abs(end_ns(item) - now_ns) <= MAX_GAP_NS:
+                return int(t_ns[near_next.argmax()])
     raise RecordingError(f"{path} holds no events")
 
 

@@ -6,3 +6,5 @@ learning_rate: 1e-3
 zoom: 1.6
 segments: 2
 freeze_norm: true
+# Without these, it would forget whatever the recording does not show.
+generated_share: 0.5

@@ -1,0 +1,126 @@
+"""From a stream's windows and frames to what a step takes, for training and inference alike."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hmnet_ros.events import Events, Frame
+from hmnet_ros.models.hmnet.backbone import Images, State
+from hmnet_ros.models.hmnet.esca import EventTokens, batch_tokens, tokenise
+from hmnet_ros.models.hmnet.flow import Floats, advect, measure_flow, origins, smoothed
+from hmnet_ros.models.hmnet.network import ModelSpec
+from hmnet_ros.models.hmnet.surface import Surface, advance_surface, beside_frame, blank_surface
+
+_HOLD_CYCLES = 5
+"""For so long a frame's detail outlasts the frames. That bridges a lost one at 10 a second."""
+_HISTORY_STEPS = 20
+"""More than the age of a frame that z3 takes at its first chance."""
+
+
+class StepInput(NamedTuple):
+    """One stream's part of a step."""
+
+    tokens: tuple[NDArray[np.int32], NDArray[np.int32]]
+    pixels: Tensor | None
+    surface: Surface | None = None
+    motion: tuple[NDArray[Any], ...] = ()
+
+
+class _Past(NamedTuple):
+    end_ns: int
+    surface: Surface
+    flow: Floats
+
+
+class InputStream:
+    """For a model with a MobileNet, it keeps the event surface and follows the scene's motion.
+
+    Args:
+        spec: The model's.
+        size: The width and height in which events come.
+        scale: How many of the sensor's pixels each of those spans along a side.
+    """
+
+    def __init__(self, spec: ModelSpec, size: tuple[int, int], scale: int = 1) -> None:
+        self._spec, self._size, self._weight = spec, size, scale**-2
+        self._grid = spec.architecture.grid(*size)
+        self._frame: Frame | None = None
+        self._surface, self._blank_frame = blank_surface(*size), torch.zeros(*size[::-1], 1)
+        self._smoothed: Floats | None = None
+        self._history: deque[_Past] = deque(maxlen=_HISTORY_STEPS)
+        self._still: Floats = np.zeros((*spec.architecture.head_grid(*size), 4), np.float32)
+        self._shown = self._still
+        self._pending: Floats | None = None
+        self._cycles_to_hold = 0
+
+    def step(
+        self, state: State, events: Events, start_ns: int, end_ns: int, frame: Frame | None
+    ) -> StepInput:
+        """The input for ``state``'s next step. A frame waits here until z3 takes it."""
+        arch = self._spec.architecture
+        tokens = tokenise(events, start_ns, end_ns - start_ns, arch.stride, self._grid[1])
+        self._frame, pixels, frame_ns = frame or self._frame, None, end_ns
+        if state.takes_image and self._frame:
+            pixels = self._spec.prepare_frame(self._frame.pixels, *self._size)
+            frame_ns, self._frame = self._frame.t_ns, None
+        if not arch.pyramid:
+            return StepInput(tokens, pixels)
+        self._follow(state, events, start_ns, end_ns)
+        surface = self._snapshot(pixels is not None, frame_ns) if state.takes_image else None
+        if surface is not None and pixels is None:
+            pixels = self._blank_frame
+        elif surface is not None and pixels is not None:
+            grey = pixels.numpy()[..., 0] * self._spec.image_std[0] + self._spec.image_mean[0]
+            surface = beside_frame(surface, grey)
+        return StepInput(tokens, pixels, surface, origins(self._shown))
+
+    def _snapshot(self, has_frame: bool, t_ns: int) -> Surface | None:
+        """The surface of that time, from which motion then counts. None keeps the last frame's."""
+        self._cycles_to_hold = _HOLD_CYCLES if has_frame else self._cycles_to_hold - 1
+        if not has_frame and self._cycles_to_hold >= 0:
+            return None
+        then = min(self._history, key=lambda past: abs(past.end_ns - t_ns))
+        flows = (past.flow for past in self._history if past.end_ns > then.end_ns)
+        self._pending = reduce(advect, flows, self._still)
+        return then.surface
+
+    def _follow(self, state: State, events: Events, start_ns: int, end_ns: int) -> None:
+        self._surface = advance_surface(self._surface, events, end_ns - start_ns, self._weight)
+        before, self._smoothed = self._smoothed, smoothed(self._surface)
+        flow = self._still if before is None else measure_flow(before, self._smoothed)
+        self._history.append(_Past(end_ns, self._surface, flow))
+        if state.shows_snapshot and self._pending is not None:
+            self._shown, self._pending = self._pending, None
+        self._shown = advect(self._shown, flow)
+        if self._pending is not None:
+            self._pending = advect(self._pending, flow)
+
+
+def batch_inputs(
+    steps: Sequence[StepInput], grid: Sequence[int], device: torch.device
+) -> tuple[EventTokens, Images | None, tuple[Tensor, ...]]:
+    """The arguments of the backbone's step."""
+
+    def stacked(arrays: Sequence[Any]) -> Tensor:
+        array = arrays[0][None] if len(arrays) == 1 else np.stack(arrays)
+        return torch.from_numpy(array).to(device, non_blocking=True)
+
+    images, frames = None, {i: s.pixels for i, s in enumerate(steps) if s.pixels is not None}
+    if frames:
+        surfaces = [step.surface for step in steps if step.surface is not None]
+        images = Images(
+            torch.stack([*frames.values()]).to(device, non_blocking=True),
+            None if len(frames) == len(steps) else torch.tensor([*frames], device=device),
+            stacked(surfaces) if surfaces else None,
+        )
+    tokens = batch_tokens([step.tokens for step in steps], math.prod(grid), device)
+    return tokens, images, tuple(map(stacked, zip(*(step.motion for step in steps), strict=True)))

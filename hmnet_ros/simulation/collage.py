@@ -1,0 +1,144 @@
+"""A picture set in motion: a camera pans, zooms and shakes, and cut-outs move on their own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from hmnet_ros.simulation.chance import Chance
+from hmnet_ros.simulation.scene import View
+from hmnet_ros.simulation.sensor import Brightness
+
+Matrix = NDArray[np.float64]
+"""A 3x3 affine map, between coordinates in which the first pixel reaches from 0 to 1."""
+_UNKNOWN_SURFACE = np.uint8(255)
+
+
+def similarity(scale: float, angle: float, source: Any, target: Any) -> Matrix:
+    """Scales and turns about the point ``source``, which it takes to ``target``."""
+    cos, sin = scale * math.cos(angle), scale * math.sin(angle)
+    x, y = source
+    shift = target[0] - cos * x + sin * y, target[1] - sin * x - cos * y
+    return np.array([[cos, -sin, shift[0]], [sin, cos, shift[1]], [0, 0, 1]])
+
+
+def warp(pixels: NDArray[Any], matrix: Matrix, size: Sequence[int], border: int) -> NDArray[Any]:
+    centred = matrix[:2].copy()
+    centred[:, 2] += (centred[:, :2].sum(1) - 1) / 2  # OpenCV counts from a pixel's middle
+    return cv2.warpAffine(pixels, centred, size, borderMode=border)
+
+
+def warp_boxes(boxes: NDArray[Any], matrix: Matrix) -> NDArray[np.float64]:
+    """Around the turned objects, which are taken to fill an ellipse and not their corners."""
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2 @ matrix[:2, :2].T + matrix[:2, 2]
+    reach = np.sqrt(((boxes[:, 2:] - boxes[:, :2]) / 2) ** 2 @ matrix[:2, :2].T ** 2)
+    return np.hstack([centres - reach, centres + reach])
+
+
+def share_inside(boxes: NDArray[Any], region: Sequence[float]) -> NDArray[np.float64]:
+    sides = np.minimum(boxes[:, 2:], region[2:]) - np.maximum(boxes[:, :2], region[:2])
+    return sides.clip(0).prod(1) / (boxes[:, 2:] - boxes[:, :2]).prod(1)
+
+
+@dataclass(frozen=True)
+class Motion:
+    """Steady but for a shake, up to the time at which it stops. The default stands still."""
+
+    velocity: tuple[float, float] = (0.0, 0.0)
+    """In pixels a second."""
+    growth: float = 0.0
+    """Of the logarithm of the scale, a second."""
+    spin: float = 0.0
+    shake: tuple[float, float] = (0.0, 0.0)
+    """In pixels."""
+    frequency: float = 0.0
+    """Of the shake, in radians a second."""
+    stop_s: float = math.inf
+
+    @staticmethod
+    def draw(chance: Chance, max_speed: float) -> Motion:
+        speed, heading = chance.spread(6, max_speed), chance.gauss(0, 0.6) + chance.choice([0, 3])
+        shake = chance.spread(0.2, 3) * chance.happens(0.6)
+        return Motion(
+            (speed * math.cos(heading), speed * math.sin(heading)),
+            chance.around(0.8) * chance.happens(0.6),
+            chance.gauss(0, 0.1),
+            (chance.gauss(0, shake / 2), chance.gauss(0, shake)),
+            chance.uniform(8, 50),
+        )
+
+    def at(self, t: float, source: Any, target: Any) -> Matrix:
+        """Puts the point ``source`` at ``target`` at time zero, and moves on from there."""
+        t = min(t, self.stop_s)
+        swing = math.sin(self.frequency * t)
+        place = [target[i] + self.velocity[i] * t + self.shake[i] * swing for i in range(2)]
+        return similarity(math.exp(self.growth * t), self.spin * t, source, place)
+
+
+class Layer(NamedTuple):
+    """A picture with its objects. ``anchor`` is the point of it that starts at ``place``."""
+
+    brightness: Brightness
+    opacity: Brightness | None
+    boxes: NDArray[np.float64]
+    class_ids: NDArray[np.int64]
+    visible: NDArray[np.float64]
+    anchor: tuple[float, float]
+    place: tuple[float, float]
+    motion: Motion
+
+
+class Collage:
+    """A background with cut-outs before it, which can be filmed like a scene.
+
+    The cut-outs move with the background, and by their own motion too. Each layer is at its place
+    at ``middle_s``.
+    """
+
+    def __init__(self, layers: Sequence[Layer], size: tuple[int, int], middle_s: float) -> None:
+        self._layers, self._size, self._middle_s = layers, size, middle_s
+        self.class_ids = np.concatenate([layer.class_ids for layer in layers])
+
+    def _matrices(self, t: float) -> list[Matrix]:
+        back, t = self._layers[0], t - self._middle_s
+        camera = back.motion.at(t, back.place, back.place)
+        return [
+            back.motion.at(t, back.anchor, back.place),
+            *(camera @ each.motion.at(t, each.anchor, each.place) for each in self._layers[1:]),
+        ]
+
+    def render(self, t: float) -> View:
+        """A picture has no known surfaces, depth or tracks."""
+        size, (first, *matrices) = self._size, self._matrices(t)
+        back, *cut_outs = self._layers
+        brightness = warp(back.brightness, first, size, cv2.BORDER_REPLICATE)
+        boxes, visible = warp_boxes(back.boxes, first), back.visible
+        for layer, matrix in zip(cut_outs, matrices, strict=True):
+            (region,) = warp_boxes(np.array([[0, 0, *layer.brightness.shape[::-1]]]), matrix)
+            _paste(brightness, layer, matrix, region)
+            visible = np.append(visible * (1 - 0.7 * share_inside(boxes, region)), layer.visible)
+            boxes = np.vstack([boxes, warp_boxes(layer.boxes, matrix)])
+        return View(
+            brightness,
+            boxes,
+            visible * share_inside(boxes, (0, 0, *size)) ** 0.7,
+            np.full((len(boxes), 3), np.nan),
+            np.broadcast_to(np.int32(0), brightness.shape),
+            np.broadcast_to(_UNKNOWN_SURFACE, brightness.shape),
+            np.broadcast_to(np.float32("nan"), brightness.shape),
+        )
+
+
+def _paste(brightness: Brightness, layer: Layer, matrix: Matrix, region: NDArray[Any]) -> None:
+    x1, y1, x2, y2 = np.add(region, (-2, -2, 3, 3)).clip(0, brightness.shape[::-1] * 2).astype(int)
+    if x2 > x1 and y2 > y1 and layer.opacity is not None:
+        matrix, size = similarity(1, 0, (x1, y1), (0, 0)) @ matrix, (x2 - x1, y2 - y1)
+        behind = brightness[y1:y2, x1:x2]
+        front = warp(layer.brightness, matrix, size, cv2.BORDER_REPLICATE)
+        behind += (front - behind) * warp(layer.opacity, matrix, size, cv2.BORDER_CONSTANT)

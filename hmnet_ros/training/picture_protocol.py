@@ -1,0 +1,98 @@
+"""Shows ordinary pictures to a detector, still or set in motion, and scores it on them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from hmnet_ros.errors import ModelError
+from hmnet_ros.events import MS, SECOND, STEP_NS, Events, Frame
+from hmnet_ros.inference import Detections, Perceiver
+from hmnet_ros.simulation.chance import Chance
+from hmnet_ros.simulation.collage import Collage, Layer, Motion
+from hmnet_ros.simulation.filming import film
+from hmnet_ros.training.average_precision import GEN1_SIZES, DetectionScore, renamed
+from hmnet_ros.training.datasets import PictureDataset
+from hmnet_ros.training.labels import Labels, large_enough
+
+_DURATION_NS, _FRAME_NS = 200 * MS, 40 * MS
+_MAX_SPEED = 200
+_GAMMA = 1.5
+
+
+def detect_in_picture(perceiver: Perceiver, pixels: NDArray[np.uint8]) -> Detections:
+    """Boxes in an RGB picture's own pixels. A model without frames sees it in motion."""
+    grey, scale = _fitted(pixels, perceiver.sensor)
+    frames = perceiver.spec.uses_frames
+    found = _last_result(perceiver, _standing(grey) if frames else [*_moving(grey, Chance(0))])
+    return replace(found, boxes=np.minimum(found.boxes / scale, pixels.shape[1::-1] * 2))
+
+
+def score_pictures(perceiver: Perceiver, dataset: PictureDataset) -> dict[str, dict[str, float]]:
+    """The metrics of each way to see them. Every motion ends on the picture itself."""
+    classes, scores = dataset.spec.classes, dict[str, DetectionScore]()
+    for seed, picture in enumerate(tqdm(dataset.pictures, disable=None, leave=False)):
+        pixels, (boxes, class_ids, ignored) = picture.read()
+        grey, scale = _fitted(pixels, perceiver.sensor)
+        small = ~large_enough(boxes * scale, *GEN1_SIZES)
+        labels, moving = (
+            Labels(boxes * scale, class_ids, ignored | small),
+            [*_moving(grey, Chance(seed))],
+        )
+        cases: dict[str, list[Any]] = {"events alone": [x for x in moving if isinstance(x, Events)]}
+        if perceiver.spec.uses_frames:
+            cases = {"still": _standing(grey), "moving": moving} | cases
+        for name, items in cases.items():
+            found = renamed(_last_result(perceiver, items), perceiver.spec.classes, classes)
+            scores.setdefault(name, DetectionScore(classes)).add(labels, found)
+    return {name: score.report() for name, score in scores.items()}
+
+
+def _fitted(pixels: NDArray[np.uint8], sensor: tuple[int, int]) -> tuple[NDArray[Any], float]:
+    """Grey, and scaled to fit into the sensor's top left corner."""
+    scale = min(sensor[0] / pixels.shape[1], sensor[1] / pixels.shape[0])
+    width, height = (max(1, round(side * scale)) for side in pixels.shape[1::-1])
+    grey = cv2.resize(
+        cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (width, height), None, 0, 0, cv2.INTER_AREA
+    )
+    return np.pad(grey, ((0, sensor[1] - height), (0, sensor[0] - width)), "mean"), scale
+
+
+def _standing(grey: NDArray[np.uint8]) -> list[Events | Frame]:
+    """One pixel fires in each step, as some always does, so that the windows close."""
+    t_ns = np.arange(0, _DURATION_NS, STEP_NS)
+    corner = np.zeros(len(t_ns), np.uint16)
+    frames = [Frame(t, grey) for t in range(0, _DURATION_NS, _FRAME_NS)]
+    events = Events(t_ns, corner, corner, corner.astype(np.uint8))
+    steps = _FRAME_NS // STEP_NS
+    return [x for i, f in enumerate(frames) for x in (f, events[i * steps : (i + 1) * steps])]
+
+
+def _moving(grey: NDArray[np.uint8], chance: Chance) -> Iterator[Events | Frame]:
+    size, none = (grey.shape[1], grey.shape[0]), np.empty(0)
+    light, middle = ((grey / 255) ** _GAMMA).astype(np.float32), (size[0] / 2, size[1] / 2)
+    objects = none.reshape(0, 4), none.astype(np.int64), none
+    layer = Layer(light, None, *objects, middle, middle, Motion.draw(chance, _MAX_SPEED))
+    shots = film(Collage([layer], size, _DURATION_NS / SECOND), chance, STEP_NS)
+    for shot in islice(shots, _DURATION_NS // STEP_NS + 1):
+        yield shot.events
+        if shot.t_ns % _FRAME_NS == 0:
+            yield Frame(shot.t_ns, (255 * shot.brightness ** (1 / _GAMMA)).round().astype(np.uint8))
+    last = np.zeros(1, np.uint16)  # or a picture without contrast would give no result
+    yield Events(np.array([_DURATION_NS - 1]), last, last, last.astype(np.uint8))
+
+
+def _last_result(perceiver: Perceiver, items: list[Events | Frame]) -> Detections:
+    perceiver.reset(start_ns=0)
+    perceiver.is_wanted = lambda t_ns: t_ns == _DURATION_NS
+    results = [result for item in items for result in perceiver.feed(item)] + perceiver.flush()
+    if not results:
+        raise ModelError("the model gave no result for a picture")
+    return results[-1]
