@@ -14,7 +14,8 @@ import pytest
 pytest.importorskip("launch_testing", reason="launch_testing comes only with a ROS installation")
 
 from calibration_file import CALIBRATION
-from nodes.harness import collect
+from nodes.harness import call, collect
+from rcl_interfaces.srv import GetParameters
 from support import ROOT
 from vision_msgs.msg import Detection3DArray
 
@@ -137,3 +138,26 @@ def test_a_vehicles_launch_file_includes_two_autoware_cameras(drive, tmp_path):
         with started("hmnet_ros.cli", *play):
             listener.wait(lambda: any(message.feature_objects for message in rear), 180)
     assert front == []
+
+
+@pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command")
+def test_a_respawned_tracker_keeps_the_users_file_but_not_its_target(tmp_path, capfd):
+    (tmp_path / "mine.yaml").write_text("/**:\n  ros__parameters: {use_sim_time: true}\n")
+    words = "respawn:=true", "target:=10,10,50,50", f"params_file:={tmp_path}/mine.yaml"
+    with closing(Listener("tracking")) as listener, launched("tracking.launch.py", *words):
+
+        def parameters():
+            listener.stats = None
+            listener.wait(lambda: listener.stats, 180)
+            names = ["target", "use_sim_time"]
+            target, clock = call(
+                listener, GetParameters, "get_parameters", "tracking", names=names
+            ).values
+            return target.string_value, clock.bool_value
+
+        assert parameters() == ("10,10,50,50", True)
+        (pid,) = re.findall(r"started with pid \[(\d+)\]", capfd.readouterr().out)
+        os.kill(int(pid), signal.SIGTERM)
+        listener.wait(lambda: not listener.node.count_publishers("/hmnet_tracking/stats"), 60)
+        listener.spin(0.5)
+        assert parameters() == ("", True)
