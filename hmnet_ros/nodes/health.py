@@ -30,14 +30,16 @@ _WARNINGS = {
     "bad_messages": "messages cannot be decoded: the log names them",
     "lost_packets": f"packets are lost on the way here: {_TRANSPORT}",
     "lost_frames": f"frames are lost on the way here: {_TRANSPORT}",
-    "delayed_packets": "the driver stalls and then catches up: check its host's load and the cable",
-    "clock_jumps": "the driver's host stepped its clock: have it slew instead",
     "repeated_packets": "packets come twice: check for a second publisher or a relay",
     "outside_events": "events lie off the sensor: check the size that the driver declares",
     "resets": "the model started afresh: unless a bag looped or you asked, check the driver",
     "stray_events": "event times are out of order: check the camera's cable and its driver",
 }
 """Counters that warn while they rise, gravest first."""
+_CLOCK_WARNINGS = {
+    "clock_jumps": "the driver's host stepped its clock: have it slew instead",
+    "delayed_packets": "the driver stalls and then catches up: check its host's load and the cable",
+}
 
 
 class Health:
@@ -59,8 +61,11 @@ class Health:
 
     def verdicts(self) -> dict[str, Verdict]:
         fine = Verdict(OK, "warming up" if self._live.engine.warming_up else "running")
-        stream = self._failure() or self._silence() or self._losses() or self._gaps()
-        return {"stream": stream or fine, "clock": self._clocks()}
+        stream = self._failure() or self._silence() or self._rising(_WARNINGS) or self._gaps()
+        clock = self._clocks()
+        if clock.level == OK:
+            clock = self._rising(_CLOCK_WARNINGS) or clock
+        return {"stream": stream or fine, "clock": clock}
 
     def _failure(self) -> Verdict | None:
         live, meter = self._live, self._meter
@@ -98,9 +103,9 @@ class Health:
             return Verdict(WARN, "waiting for events", cause)
         return None
 
-    def _losses(self) -> Verdict | None:
-        rising = filter(self._meter.rise, _WARNINGS)
-        return next((Verdict(WARN, n.replace("_", " "), _WARNINGS[n]) for n in rising), None)
+    def _rising(self, warnings: dict[str, str]) -> Verdict | None:
+        rising = filter(self._meter.rise, warnings)
+        return next((Verdict(WARN, n.replace("_", " "), warnings[n]) for n in rising), None)
 
     def _gaps(self) -> Verdict | None:
         if self._events.silent_s is None:

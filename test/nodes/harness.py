@@ -90,11 +90,18 @@ class Driver:
         self.publisher = listener.node.create_publisher(EventPacket, topic, 1000)
         self.sending, self.lag_ns, self.seq_step, self.seq, self.ms = True, 0, 1, 0, 0
         self.ms_step, self.frame_id = 20, frame_id
-        listener.node.create_timer(0.02, self.send)
+        self.sent_ns = time.time_ns()
+        listener.node.create_timer(0.02, self.catch_up)
+
+    def catch_up(self):
+        """The camera's clock keeps time, even where a loaded machine misses timer ticks."""
+        while self.sent_ns + 20 * MS <= time.time_ns():
+            self.send()
+            self.sent_ns += 20 * MS
 
     def send(self):
         if self.sending:
             events = random_events(self.ms, self.ms + max(self.ms_step, 1), 2)
             self.seq, self.ms = self.seq + self.seq_step, self.ms + self.ms_step
-            header = Header(time.time_ns() - 20 * MS - self.lag_ns, self.frame_id)
+            header = Header(self.sent_ns - self.lag_ns, self.frame_id)
             self.publisher.publish(event_packet(events, header, 64, 48, self.seq).data)
