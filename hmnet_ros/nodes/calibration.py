@@ -12,7 +12,7 @@ from hmnet_ros.geometry.calibration import read_calibration
 from hmnet_ros.nodes.interfaces import CALIBRATION
 from hmnet_ros.nodes.topics import subscribe
 
-REMEDY = "give the event camera's calibration as calibration:=FILE, or on camera_info_topic"
+REMEDY = "calibrate the event camera, and give calibration:=FILE or set camera_info_topic"
 
 
 class CalibrationInput:
