@@ -29,6 +29,7 @@ def through_ros(
     play = [str(recording.path.absolute()), f"--rate={rate}"]
     play += [f"--{kind}-topic={name}" for kind, name in topics.items() if name is not None]
     play += [f"--sensor={recording.width}x{recording.height}"]
+    play += [f"--time-unit={arguments.time_unit}"] if arguments.time_unit else []
     size = {"expected_width": recording.width, "expected_height": recording.height}
     isolate()
     with ros_running():

@@ -15,6 +15,8 @@ from hmnet_ros.models.hmnet.detection import OBJECT, anchors
 
 Floats = NDArray[np.float32]
 
+_MIN_VOTER_SCORE = 0.05
+
 
 @dataclass(frozen=True, eq=False)
 class Detections:
@@ -32,13 +34,19 @@ class Detections:
 
 @kernel
 def _select(
-    raw: Floats, anchors: Floats, corner: Floats, threshold: float, nms_iou: float
+    raw: Floats, anchors: Floats, corner: Floats, threshold: float, nms_iou: float, votes: bool
 ) -> tuple[Floats, Floats, NDArray[np.int64]]:
     """Compiled, as the same in array operations costs a tenth of the bundled model's step."""
-    least_logit = np.log(threshold / (1 - threshold)) - 0.01  # no score exceeds its object's chance
+    least = min(threshold, _MIN_VOTER_SCORE) if votes else threshold
+    least_logit = np.log(least / (1 - least)) - 0.01  # no score exceeds its object's chance
     (likely,) = np.nonzero(raw[:, OBJECT] >= least_logit)
     scores, class_ids = np.empty(len(likely), np.float32), np.empty(len(likely), np.int64)
+    corners = np.empty((len(likely), 4), np.float32)
     for i, cell in enumerate(likely):
+        for axis in range(2):  # as decode_boxes does
+            centre = (anchors[cell, axis] + raw[cell, axis]) * anchors[cell, 2]
+            half = np.exp(min(raw[cell, 2 + axis], 30.0)) * anchors[cell, 2] / 2
+            corners[i, axis], corners[i, 2 + axis] = centre - half, centre + half
         class_ids[i] = np.argmax(raw[cell, OBJECT + 1 :])
         logits = raw[cell, OBJECT], raw[cell, OBJECT + 1 + class_ids[i]]
         scores[i] = 1 / ((1 + np.exp(-logits[0])) * (1 + np.exp(-logits[1])))
@@ -48,18 +56,35 @@ def _select(
     for i in np.argsort(-scores, kind="mergesort"):
         if scores[i] < threshold:
             break
-        cell = likely[i]
-        for axis in range(2):  # as decode_boxes does
-            centre = (anchors[cell, axis] + raw[cell, axis]) * anchors[cell, 2]
-            half = np.exp(min(raw[cell, 2 + axis], 30.0)) * anchors[cell, 2] / 2
-            standing[axis, count], standing[2 + axis, count] = centre - half, centre + half
-        standing[4, count] = class_ids[i]
+        standing[:4, count], standing[4, count] = corners[i], class_ids[i]
         if not _overlaps(standing, count, np.float32(nms_iou)):
             kept[count], count = i, count + 1
 
-    boxes = np.minimum(np.maximum(standing[:4, :count].T.copy(), np.float32(0)), corner)
+    boxes = _voted(kept[:count], corners, scores, class_ids) if votes else corners[kept[:count]]
+    boxes = np.minimum(np.maximum(boxes, np.float32(0)), corner)
     visible = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
     return boxes[visible], scores[kept[:count][visible]], class_ids[kept[:count][visible]]
+
+
+@kernel
+def _voted(
+    kept: NDArray[np.int64], corners: Floats, scores: Floats, class_ids: NDArray[np.int64]
+) -> Floats:
+    """Each kept box, averaged with the candidates of its class that mostly coincide with it."""
+    boxes, voters = np.zeros((len(kept), 4), np.float32), np.nonzero(scores >= _MIN_VOTER_SCORE)[0]
+    for row, i in enumerate(kept):
+        (x1, y1, x2, y2), total = corners[i], scores[i] ** 2 + 1e-9
+        boxes[row] = corners[i] * total
+        for j in voters:
+            left, top, right, bottom = corners[j]
+            width, height = min(x2, right) - max(x1, left), min(y2, bottom) - max(y1, top)
+            both = (x2 - x1) * (y2 - y1) + (right - left) * (bottom - top)
+            if j != i and class_ids[j] == class_ids[i] and 3 * max(width, 0) * height > both:
+                total += scores[j] ** 2  # their IoU is over a half
+                for side in range(4):
+                    boxes[row, side] += corners[j, side] * scores[j] ** 2
+        boxes[row] /= total
+    return boxes
 
 
 @kernel
@@ -75,7 +100,10 @@ def _overlaps(boxes: Floats, last: int, iou: np.float32) -> bool:
 
 
 class BoxDecoder:
-    """Thresholds, suppresses overlaps within each class, clips to the sensor, and gives ids."""
+    """Thresholds, suppresses overlaps within each class, clips to the sensor, and gives ids.
+
+    With a MobileNet, the suppressed candidates also vote on the box that stays, which steadies it.
+    """
 
     def __init__(
         self,
@@ -88,14 +116,14 @@ class BoxDecoder:
         arch = spec.architecture
         self._anchors = anchors(grid, arch.head_stride * scale, arch.candidate_levels).numpy()
         self._corner = np.array(sensor * 2, np.float32)
-        self._nms_iou = float(spec.nms_iou)
+        self._nms_iou, self._votes = float(spec.nms_iou), arch.pyramid > 0
         self._identities = identities
 
     def __call__(self, t_ns: int, raw: Tensor, threshold: float) -> Detections:
         """``raw`` is (candidates, 5 + classes), on the CPU."""
         candidates = np.ascontiguousarray(raw.numpy())
         boxes, scores, class_ids = _select(
-            candidates, self._anchors, self._corner, float(threshold), self._nms_iou
+            candidates, self._anchors, self._corner, float(threshold), self._nms_iou, self._votes
         )
         return Detections(
             t_ns, boxes, scores, class_ids, self._identities.assign(t_ns, boxes, class_ids)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from hmnet_ros.events import MS, Events, Frame
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.windows import LATE_NS, MAX_GAP_NS, MAX_WINDOW_EVENTS
+from hmnet_ros.recordings.timing import end_ns, start_ns
 
 _FIRST_SPAN_NS = 40 * MS
 """Of a frame that has none before it."""
@@ -38,8 +39,8 @@ class Pairing:
         if isinstance(item, Frame):
             self._add_frame(item)
         elif len(item):
-            if self._packets and item.t_ns[0] < int(self._packets[-1].t_ns[-1]) - 5 * LATE_NS:
-                self._end_pass(int(item.t_ns[-1]))
+            if self._packets and start_ns(item) < end_ns(self._packets[-1]) - 5 * LATE_NS:
+                self._end_pass(end_ns(item))
             self._packets.append(item)
             self._held += len(item)
             while len(self._packets) > 1 and (
@@ -54,7 +55,7 @@ class Pairing:
         if not self._frames:
             return None
         frame = self._frames[0][0]
-        closed = self._packets and self._packets[-1].t_ns[-1] >= frame.t_ns
+        closed = self._packets and end_ns(self._packets[-1]) >= frame.t_ns
         if not (at_end or closed or abs(self._frames[-1][0].t_ns - frame.t_ns) > _MOST_WAIT_NS):
             return None
         return self._pair()
@@ -67,11 +68,11 @@ class Pairing:
 
     def _pair(self) -> Pair:
         frame, span_ns, after_jump = self._frames.popleft()
-        start_ns = frame.t_ns - span_ns
-        while len(self._packets) > 1 and self._packets[0].t_ns[-1] < start_ns - LATE_NS:
+        from_ns = frame.t_ns - span_ns
+        while len(self._packets) > 1 and end_ns(self._packets[0]) < from_ns - LATE_NS:
             self._held -= len(self._packets.popleft())
-        events = Events.join([e for e in self._packets if e.t_ns[0] < frame.t_ns + LATE_NS])
-        events = events[(events.t_ns >= start_ns) & (events.t_ns < frame.t_ns)]
+        events = Events.join([e for e in self._packets if start_ns(e) < frame.t_ns + LATE_NS])
+        events = events[(events.t_ns >= from_ns) & (events.t_ns < frame.t_ns)]
         return Pair(frame, events, after_jump)
 
     def _add_frame(self, frame: Frame) -> None:

@@ -28,6 +28,11 @@ def end_ns(events: Events) -> int:
     return times[-1] if abs(times[-1] - median) <= MAX_GAP_NS else median
 
 
+def start_ns(events: Events) -> int:
+    """Likewise for the first event."""
+    return end_ns(events[:_NEIGHBOURS][::-1])
+
+
 def with_stream_time(items: Iterable[Events | Frame]) -> Iterator[tuple[int, Events | Frame]]:
     """Each item, with the time that the events have reached. No event is left out.
 

@@ -11,8 +11,11 @@ from hmnet_ros.errors import HmnetError
 from hmnet_ros.events import MS, Events, Frame
 from hmnet_ros.inference import Depth, Perceiver, Result, Segmentation
 from hmnet_ros.models.hmnet import ModelSpec
+from hmnet_ros.simulation.chance import Chance
 from hmnet_ros.simulation.drive import Drive
+from hmnet_ros.simulation.footage import LIGHTS
 from hmnet_ros.simulation.scene import View
+from hmnet_ros.simulation.sensor import Exposure
 from hmnet_ros.training.average_precision import GEN1_SIZES, DetectionScore
 from hmnet_ros.training.labels import label_objects
 from hmnet_ros.training.metrics import DepthScore, SegmentationScore
@@ -37,11 +40,17 @@ def evaluate(
     """
     spec = perceiver.spec
     names = ["with frames", "without frames", *([] if baseline is None else ["training average"])]
+    names += ["with dark frames"] * (spec.task == "detection" and spec.uses_frames)
     scores = {name: _scorer(spec, sizes) for name in names}
     for drive in drives:
         items, labels = [], {}
+        exposure = Exposure(Chance(drive.seed), drive.scene.render(0).brightness)
         for t_ns, events, frame, view in drive.moments():
-            items.append((events, frame))
+            frames = {"with frames": frame}
+            if frame and "with dark frames" in scores:
+                dark = exposure.develop(view.brightness * np.float32(LIGHTS["dark"].share))
+                frames["with dark frames"] = Frame(frame.t_ns, dark)
+            items.append((events, frames))
             if t_ns >= _FIRST_LABEL_NS and t_ns % _LABEL_PERIOD_NS == 0:
                 boxes = label_objects(
                     view.boxes, drive.scene.class_ids, view.visible, perceiver.sensor, *sizes
@@ -56,11 +65,7 @@ def evaluate(
             if name == "training average":
                 results = dict.fromkeys(labels, baseline)
             else:
-                results = {
-                    r.t_ns: r
-                    for r in _run(perceiver, items, name == "with frames")
-                    if r.t_ns in labels
-                }
+                results = {r.t_ns: r for r in _run(perceiver, items, name) if r.t_ns in labels}
             if results.keys() != labels.keys():
                 raise HmnetError(f"the model left labels of drive {drive.seed} without a result")
             for t_ns, label in labels.items():
@@ -69,13 +74,13 @@ def evaluate(
 
 
 def _run(
-    perceiver: Perceiver, items: list[tuple[Events, Frame | None]], frames: bool
+    perceiver: Perceiver, items: list[tuple[Events, dict[str, Frame | None]]], case: str
 ) -> Iterator[Result]:
     perceiver.reset(start_ns=0)
-    for events, frame in items:
+    for events, frames in items:
         yield from perceiver.feed(events)
-        if frames and frame is not None:
-            perceiver.feed(frame)
+        if frame := frames.get(case):
+            yield from perceiver.feed(frame)
     yield from perceiver.flush()
 
 

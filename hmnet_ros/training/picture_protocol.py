@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -18,7 +18,7 @@ from hmnet_ros.inference import Detections, Perceiver
 from hmnet_ros.simulation.chance import Chance
 from hmnet_ros.simulation.collage import Collage, Layer, Motion
 from hmnet_ros.simulation.filming import film
-from hmnet_ros.training.average_precision import GEN1_SIZES, DetectionScore, renamed
+from hmnet_ros.training.average_precision import GEN1_SIZES, DetectionScore, renamed, selected
 from hmnet_ros.training.datasets import PictureDataset
 from hmnet_ros.training.labels import Labels, large_enough
 
@@ -29,35 +29,50 @@ _GAMMA = 1.5
 
 def detect_in_picture(perceiver: Perceiver, pixels: NDArray[np.uint8]) -> Detections:
     """Boxes in an RGB picture's own pixels. A model without frames sees it in motion."""
+    return next(results_by_case(perceiver, pixels, seed=0))[1]
+
+
+def results_by_case(
+    perceiver: Perceiver, pixels: NDArray[np.uint8], seed: int
+) -> Iterator[tuple[str, Detections]]:
+    """The boxes for each way to see a picture. Its motion ends on the picture itself."""
     grey, scale = _fitted(pixels, perceiver.sensor)
-    frames = perceiver.spec.uses_frames
-    found = _last_result(perceiver, _standing(grey) if frames else [*_moving(grey, Chance(0))])
-    return replace(found, boxes=np.minimum(found.boxes / scale, pixels.shape[1::-1] * 2))
+
+    def found(items: Iterable[Events | Frame]) -> Detections:
+        result = _last_result(perceiver, items)
+        boxes = np.minimum(result.boxes / scale, pixels.shape[1::-1] * 2)
+        return selected(replace(result, boxes=boxes), (boxes[:, 2:] > boxes[:, :2]).all(1))
+
+    if perceiver.spec.uses_frames:
+        yield "still", found(_standing(grey))
+    moving = [*_moving(grey, Chance(seed))]
+    if perceiver.spec.uses_frames:
+        yield "moving", found(moving)
+    yield "events alone", found(item for item in moving if isinstance(item, Events))
 
 
 def score_pictures(perceiver: Perceiver, dataset: PictureDataset) -> dict[str, dict[str, float]]:
-    """The metrics of each way to see them. Every motion ends on the picture itself."""
+    """The metrics of each case. Sizes count as they would be on the sensor."""
     classes, scores = dataset.spec.classes, dict[str, DetectionScore]()
     for seed, picture in enumerate(tqdm(dataset.pictures, disable=None, leave=False)):
         pixels, (boxes, class_ids, ignored) = picture.read()
-        grey, scale = _fitted(pixels, perceiver.sensor)
+        scale = _scale(pixels, perceiver.sensor)
         small = ~large_enough(boxes * scale, *GEN1_SIZES)
-        labels, moving = (
-            Labels(boxes * scale, class_ids, ignored | small),
-            [*_moving(grey, Chance(seed))],
-        )
-        cases: dict[str, list[Any]] = {"events alone": [x for x in moving if isinstance(x, Events)]}
-        if perceiver.spec.uses_frames:
-            cases = {"still": _standing(grey), "moving": moving} | cases
-        for name, items in cases.items():
-            found = renamed(_last_result(perceiver, items), perceiver.spec.classes, classes)
-            scores.setdefault(name, DetectionScore(classes)).add(labels, found)
-    return {name: score.report() for name, score in scores.items()}
+        labels = Labels(boxes * scale, class_ids, ignored | small)
+        for case, found in results_by_case(perceiver, pixels, seed):
+            found = renamed(found, perceiver.spec.classes, classes)
+            score = scores.setdefault(case, DetectionScore(classes))
+            score.add(labels, replace(found, boxes=found.boxes * scale))
+    return {case: score.report() for case, score in scores.items()}
+
+
+def _scale(pixels: NDArray[np.uint8], sensor: tuple[int, int]) -> float:
+    return min(sensor[0] / pixels.shape[1], sensor[1] / pixels.shape[0])
 
 
 def _fitted(pixels: NDArray[np.uint8], sensor: tuple[int, int]) -> tuple[NDArray[Any], float]:
     """Grey, and scaled to fit into the sensor's top left corner."""
-    scale = min(sensor[0] / pixels.shape[1], sensor[1] / pixels.shape[0])
+    scale = _scale(pixels, sensor)
     width, height = (max(1, round(side * scale)) for side in pixels.shape[1::-1])
     grey = cv2.resize(
         cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (width, height), None, 0, 0, cv2.INTER_AREA
@@ -89,7 +104,7 @@ def _moving(grey: NDArray[np.uint8], chance: Chance) -> Iterator[Events | Frame]
     yield Events(np.array([_DURATION_NS - 1]), last, last, last.astype(np.uint8))
 
 
-def _last_result(perceiver: Perceiver, items: list[Events | Frame]) -> Detections:
+def _last_result(perceiver: Perceiver, items: Iterable[Events | Frame]) -> Detections:
     perceiver.reset(start_ns=0)
     perceiver.is_wanted = lambda t_ns: t_ns == _DURATION_NS
     results = [result for item in items for result in perceiver.feed(item)] + perceiver.flush()

@@ -57,6 +57,10 @@ class Recipe(Settings):
         "detail, which is added if need be.",
     )
     freeze_detail: bool = setting(False, "Keep what `stills` trains as it is, and train the rest.")
+    freeze_encoder: bool = setting(
+        False,
+        "Keep the mobile variant's image encoder as it is, but not the boxes that it proposes.",
+    )
     freeze_norm: bool = setting(
         False, "Keep batch normalisation's statistics, and use no dropout. Suits small batches."
     )

@@ -15,7 +15,8 @@ from torch import Tensor
 
 from hmnet_ros.events import SECOND, STEP_NS, Events
 from hmnet_ros.models.hmnet import HMNet
-from hmnet_ros.models.hmnet.surface import Surface, advance_surface, beside_frame, blank_surface
+from hmnet_ros.models.hmnet.exposure import is_clear
+from hmnet_ros.models.hmnet.surface import Surface, advance_surface, blank_surface
 from hmnet_ros.simulation.chance import Chance
 from hmnet_ros.simulation.sensor import Brightness, Exposure, FrameFault, Noise, Pixels
 from hmnet_ros.training.clips import Clip, visible_labels
@@ -111,10 +112,7 @@ class Snapshots:
 def _standing(brightness: Brightness, labels: Labels, chance: Chance) -> Snapshot:
     light = np.float32(chance.spread(0.1, 2.5) if chance.happens(0.25) else 1)
     pixels = Exposure(chance, brightness).develop(brightness * light)
-    surface = blank_surface(*pixels.shape[::-1])
-    if beside_frame(surface, pixels) is surface:
-        surface = _surface(None, brightness, chance)
-    return Snapshot(pixels, surface, labels)
+    return Snapshot(pixels, _surface(None, brightness, pixels, chance), labels)
 
 
 def _moving(clip: Clip, poor_frame: bool, chance: Chance) -> Snapshot:
@@ -130,7 +128,7 @@ def _moving(clip: Clip, poor_frame: bool, chance: Chance) -> Snapshot:
         pixels = Exposure(chance, brightness).develop(FrameFault(chance).spoil(brightness))
     lately = events[np.searchsorted(events.t_ns, clip.duration_ns // 2) :]
     objects = clip.boxes[-1], clip.class_ids, clip.visible[-1], clip.sensor
-    surface = beside_frame(_surface(events, brightness, chance), pixels)
+    surface = _surface(events, brightness, pixels, chance)
     return Snapshot(pixels, surface, visible_labels(*objects, lately, poor_frame))
 
 
@@ -143,9 +141,13 @@ def _shaken(events: Events, end_ns: int, chance: Chance) -> Events:
     return Events.join([replace(e, t_ns=e.t_ns - n * span_ns) for n, e in enumerate(passes)][::-1])
 
 
-def _surface(events: Events | None, brightness: Brightness, chance: Chance) -> Surface:
-    """At the end of a clip's events, with fresh noise. The surface is linear in them."""
+def _surface(
+    events: Events | None, brightness: Brightness, frame: NDArray[np.uint8], chance: Chance
+) -> Surface:
+    """At the end of a clip's events, with fresh noise. Beside a clear frame it is blank."""
     blank = blank_surface(*brightness.shape[::-1])
+    if is_clear(frame):
+        return blank
     edges_ns = np.arange(0, _CLIP_STEPS + 1, _STEPS_A_SHOT) * STEP_NS
     sources = [] if events is None else [events]
     if chance.happens(0.8 if sources else 0.4):

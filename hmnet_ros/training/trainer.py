@@ -172,6 +172,7 @@ def _freeze(model: nn.Module, recipe: Recipe) -> None:
             ("backbone.detail", "backbone.encoder", "head.still", "auxiliary")
         )
         frozen = recipe.freeze_detail if of_detail else recipe.stills
+        frozen |= recipe.freeze_encoder and name.startswith("backbone.encoder")
         for parameter in layer.parameters(recurse=False):
             parameter.requires_grad_(not frozen)
         if (frozen or recipe.freeze_norm) and isinstance(layer, nn.BatchNorm2d | nn.Dropout):

@@ -1,7 +1,10 @@
-"""The bundled detector, on recordings and drives that it was not trained on."""
+"""The bundled detector, on recordings, pictures and drives that it was not trained on."""
 
 import json
+import lzma
+from collections import Counter
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 
 import numpy as np
@@ -10,16 +13,26 @@ import torch
 from support import events_of, outside, run_all
 
 from hmnet_ros.cli.simulate import DriveOptions
-from hmnet_ros.events import MS, Events
+from hmnet_ros.events import MS, SECOND, Events
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.recordings import open_recording
+from hmnet_ros.simulation.drive import Drive
+from hmnet_ros.training.datasets import find_dataset
 from hmnet_ros.training.detection_loss import iou
 from hmnet_ros.training.evaluation import evaluate
+from hmnet_ros.training.picture_protocol import results_by_case
+
+PARKED_VAN = torch.tensor([143.0, 157, 194, 184])
 
 
-def detect(name, model="det-nano", **keywords):
-    recording = open_recording(outside(f"recordings/{name}"), **keywords)
-    return run_all(Perceiver(model, recording.width, recording.height), recording)
+@cache
+def detect(name):
+    recording = open_recording(outside(f"recordings/{name}") if isinstance(name, str) else name)
+    return run_all(Perceiver("det-nano", recording.width, recording.height), recording)
+
+
+def ids_on(box, result, min_iou=0.5):
+    return result.track_ids[iou(torch.tensor(result.boxes), box).numpy() >= min_iou].tolist()
 
 
 def road_recall_and_precision(results):
@@ -61,6 +74,22 @@ def test_each_car_on_the_road_keeps_one_id():
     assert ids[1] != ids[2]
 
 
+def test_the_parked_van_has_a_box():
+    """Its label is rough, and larger than the van."""
+    boxed = [bool(ids_on(PARKED_VAN, result, 0.3)) for result in detect("davis346_road.aedat4")]
+    print(f"the van has a box in {np.mean(boxed):.0%} of results")
+    assert np.mean(boxed) >= 0.8
+
+
+def test_cars_that_stop_on_a_real_road_keep_their_boxes(tmp_path):
+    packed = outside("faults/still-scene/stops.aedat4.xz").read_bytes()
+    (tmp_path / "stops.aedat4").write_bytes(lzma.decompress(packed))
+    results = detect(tmp_path / "stops.aedat4")
+    last = results[len(results) // 2 :]
+    print([(r.t_ns - results[0].t_ns) // MS for r in last[::50]], last[-1].boxes.round())
+    assert len(set.intersection(*({*result.track_ids.tolist()} for result in last))) >= 3
+
+
 @pytest.mark.parametrize(
     "name", ["davis346_lab.aedat4", "davis346_tags_libcaer_cmp", "vga_libcaer_rollover"]
 )
@@ -68,6 +97,17 @@ def test_it_finds_nothing_where_there_is_nothing(name):
     occupied = [len(result.boxes) > 0 for result in detect(name)]
     print(f"{sum(occupied)} of {len(occupied)} results hold a box")
     assert np.mean(occupied) < 0.05
+
+
+def test_it_finds_nothing_in_pictures_of_other_things():
+    dataset = find_dataset(outside("photographs/others.tar"), held_out=True)
+    empty = [picture for picture in dataset.pictures if not len(picture.labels.boxes)]
+    perceiver, occupied = Perceiver("det-nano", 346, 260), Counter()
+    for seed, picture in enumerate(empty):
+        for case, result in results_by_case(perceiver, picture.read()[0], seed):
+            occupied[case] += len(result.boxes) > 0
+    print(f"of {len(empty)} pictures, these hold a box: {dict(occupied)}")
+    assert occupied.total() < 0.05 * 3 * len(empty)
 
 
 def test_it_finds_real_people_from_events_alone():
@@ -87,7 +127,7 @@ def test_it_finds_real_people_from_events_alone():
         hits += len({row.argmax() for row in overlaps if row.max() >= 0.3})
         people, found = people + len(true), found + len(result.boxes)
     print(f"{hits} of {people} people, in {found} boxes")
-    assert hits >= max(people, found) / 2
+    assert hits >= 0.6 * max(people, found)
 
 
 def test_it_finds_both_classes_on_generated_drives():
@@ -95,3 +135,33 @@ def test_it_finds_both_classes_on_generated_drives():
     reports = evaluate(perceiver, islice(DriveOptions(duration=0.3, lens=0).drives(), 30))
     for mode, least in (("with frames", 0.6), ("without frames", 0.5)):
         assert min(reports[mode]["AP50 car"], reports[mode]["AP50 pedestrian"]) >= least
+    print(reports)
+    assert reports["with dark frames"]["mAP"] > reports["without frames"]["mAP"] - 0.05
+
+
+class Stopping:
+    """A scene whose time stands still from ``stop_s`` on."""
+
+    def __init__(self, scene, stop_s):
+        self.class_ids, self._stop_s, self._render = scene.class_ids, stop_s, cache(scene.render)
+
+    def render(self, t):
+        return self._render(min(t, self._stop_s))
+
+
+def car_ahead(drive, t):
+    """The box of a whole, near car in the middle of the view, or None."""
+    view = drive.scene.render(t)
+    widths, middles = view.boxes[:, 2] - view.boxes[:, 0], view.boxes[:, ::2].mean(1)
+    ahead = (drive.scene.class_ids == 0) & (view.visible > 0.95) & (abs(middles - 173) < 50)
+    return next(map(torch.tensor, view.boxes[ahead & (widths > 45) & (widths < 150)]), None)
+
+
+def test_a_car_keeps_its_box_and_id_while_we_stand_behind_it_for_10_s():
+    drive = next(d for d in DriveOptions(duration=0.4).drives() if car_ahead(d, 0.4) is not None)
+    box, perceiver = car_ahead(drive, 0.4), Perceiver("det-nano", 346, 260)
+    moments = Drive(Stopping(drive.scene, 0.4), drive.seed, 10.4).moments()
+    results = run_all(perceiver, (x for m in moments for x in (m.events, m.frame) if x is not None))
+    ids = [ids_on(box, result) for result in results if result.t_ns >= 0.4 * SECOND]
+    assert len(ids) >= 2000
+    assert len(set.intersection(*map(set, ids))) == 1

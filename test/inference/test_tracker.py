@@ -8,11 +8,13 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from support import card_items, moving_card, outside, run_all, split
+from support import card_items, moving_card, outside, random_events, run_all, split
 
 from hmnet_ros.errors import ModelError, SettingError
-from hmnet_ros.events import SECOND, Events, Frame
+from hmnet_ros.events import MS, SECOND, Events, Frame
+from hmnet_ros.events.counters import Counters
 from hmnet_ros.inference import Follower, Perceiver, Tracker
+from hmnet_ros.inference.pairing import Pairing
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.training.detection_loss import iou
 
@@ -153,3 +155,16 @@ def test_a_detections_id_and_class_stay_with_it_through_a_loop_and_not_past_the_
     assert {(track.detection_id, track.class_name) for track in tracks} == {("2", "car")}
     follower.aim(SHOTS[3][2])
     assert {(t.detection_id, t.class_name) for t in run_all(follower, ITEMS[8:12])} == {("", "")}
+
+
+@pytest.mark.parametrize(("place", "stray_ns"), [(-1, 10**12), (0, -(10**12))])
+def test_a_stray_at_either_end_of_a_packet_costs_a_frame_no_other_event(place, stray_ns):
+    pairing, packets = Pairing(Counters()), [random_events(t, t + 10) for t in range(0, 90, 10)]
+    packets[5].t_ns[place] = stray_ns
+    for item in (Frame(t * MS, np.zeros((48, 64), np.uint8)) for t in (40, 80)):
+        pairing.add(item)
+    pairs = []
+    for packet in packets:
+        pairing.add(packet)
+        pairs += iter(pairing.pop, None)
+    assert len(pairs[1].events) == 4 * 200 - 1

@@ -73,7 +73,7 @@ def test_no_graph_reads_a_value_on_the_host_or_has_a_shape_that_depends_on_one(m
 def test_padding_changes_nothing_and_a_burst_loses_no_event(count):
     torch.manual_seed(count)
     write = load_hmnet("det-nano").backbone.event_write.to(DEVICE)
-    queries, table = torch.randn(1, 9, 11, 32, device=DEVICE), write.table()
+    queries, table = torch.randn(1, 9, 11, 16, device=DEVICE), write.table()
     cell, kind = (torch.randint(n, [count], device=DEVICE).int() for n in (99, len(table.scale)))
     arguments = queries, table, EventTokens(cell, kind, (count,))
     padded = PaddedAttention(write.attention, torch.get_device_module(DEVICE).Stream())

@@ -89,7 +89,9 @@ def test_another_cameras_frame_reaches_z3_once_on_its_cycle(compressed, drive, t
     )
 
     parameters = QUEUE | {"model": "depth-nano", "publish_rate": 200}
-    trial = run_trial("depth", [str(tmp_path / "bag"), "--rate=0.25"], parameters)
+    trial = run_trial(
+        "depth", [str(tmp_path / "bag"), "--rate=0.25", "--image-topic=/rgb"], parameters
+    )
     perceiver = Perceiver("depth-nano", 346, 260, device="cpu")
     blind = values(run_all(perceiver, [events]))[:-1]
     perceiver.reset()

@@ -94,9 +94,8 @@ def test_the_node_publishes_what_hmnet_run_writes_with_capture_stamps(drive, off
 def test_message_types_and_packet_boundaries_change_nothing(
     drive, offline, tmp_path, type_name, pieces
 ):
-    trial = run_trial(
-        "detection", [str(repack(drive, tmp_path / "bag", type_name, pieces)), "--rate=0.5"], QUEUE
-    )
+    bag = repack(drive, tmp_path / "bag", type_name, pieces)
+    trial = run_trial("detection", [str(bag), "--rate=0.5", "--image-topic=/i"], QUEUE)
     assert trial.counters.faults() == {}
     assert same_results(trial.results(CLASSES), offline, 1e-3)
 

@@ -21,7 +21,10 @@ from hmnet_ros.models.weights import save_weights
 from hmnet_ros.models.zoo import load_model
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.simulation.chance import Chance
+from hmnet_ros.simulation.generator import SceneGenerator
+from hmnet_ros.simulation.textures import Textures
 from hmnet_ros.training.augmentation import Framing
+from hmnet_ros.training.clips import Clip
 from hmnet_ros.training.configs import CONFIGS, read_config
 from hmnet_ros.training.datasets import find_dataset
 from hmnet_ros.training.first_model import first_model
@@ -134,6 +137,8 @@ def test_labels_survive_an_annotation_tool(labelled, edited, encoding):
         (lambda c: c["annotations"][0].update(category_id=9), "unknown category 9"),
         (lambda c: c["annotations"][0].update(image_id=99), "unknown image 99"),
         (lambda c: c["annotations"][0].update(bbox=[9, 9, -4, 4]), "x, y, width and height"),
+        (lambda c: [a.update(bbox=[0.1] * 4) for a in c["annotations"]], "fractions"),
+        (lambda c: c["images"][1].update(id=1), "several images have the id"),
         (lambda c: c.pop("categories"), "lacks 'categories'"),
         (lambda c: [i.update(file_name=f"{i['id']:019}.png") for i in c["images"]], "lie outside"),
     ],
@@ -163,8 +168,50 @@ def test_other_classes_keep_the_weights_of_those_that_stay(edited):
 
     model = first_model(Recipe(start_from="det-nano"), find_dataset(edited(rename)))
     assert model.spec.classes == ("pedestrian", "a", "b")
-    ours, theirs = (m.head.levels[0].cls_pred.weight for m in (model, load_model("det-nano")))
+    ours, theirs = (m.backbone.detail.cls_pred.weight for m in (model, load_model("det-nano")))
     assert torch.equal(ours[0], theirs[1])
+
+
+def test_a_class_in_capitals_is_the_same_class(labelled, edited, capsys):
+    capitals = edited(lambda coco: [c.update(name=c["name"].title()) for c in coco["categories"]])
+    for folder in (labelled, capitals):
+        assert main(["eval", "--model=det-nano", f"--dataset={folder}"]) == 0
+    lines = capsys.readouterr().out.lower().splitlines()
+    assert lines[: len(lines) // 2] == lines[len(lines) // 2 :]
+    model = first_model(Recipe(start_from="det-nano"), find_dataset(capitals))
+    assert model.spec.classes == load_model("det-nano").spec.classes
+
+
+def test_renumbered_labels_resume_to_the_same_model_and_changed_ones_are_refused(edited, tmp_path):
+    def swap(coco):
+        for each in coco["categories"]:
+            each["id"] = 9 - each["id"]
+        for each in coco["annotations"]:
+            each["category_id"] = 9 - each["category_id"]
+
+    def train(name, change, iterations):
+        recipe = {"dataset": str(edited(change)), "batch": 2, "segment_steps": 28, "crop": 0.5}
+        recipe |= {"start_from": "det-nano", "iterations": iterations}
+        return Trainer(Recipe(**recipe), tmp_path / name, "cpu")
+
+    train("whole", lambda _: None, 2).run()
+    train("resumed", lambda _: None, 2).train_round()
+    train("resumed", swap, 2).run()
+    whole, resumed = (tmp_path / name / "model.safetensors" for name in ("whole", "resumed"))
+    assert load_model(resumed).spec.classes == ("car", "pedestrian", "rider")
+    assert torch.equal(weights(whole), weights(resumed))
+    with pytest.raises(SettingError, match="have changed"):
+        train("resumed", lambda coco: coco["annotations"].pop(), 2)
+
+
+def test_adapting_keeps_generated_objects_in_view_whatever_the_classes():
+    assert read_config("adapt")["generated_share"] > 0
+    clip = Clip.of(SceneGenerator(Textures()).generate(1, rig="drive"), Chance(0), steps=2)
+    cars, ours = clip.class_ids == 0, clip.in_classes(["forklift", "Car"])
+    assert cars.any() and not cars.all()
+    assert (ours.class_ids[cars] == 1).all()
+    assert np.array_equal(ours.visible[:, cars], clip.visible[:, cars])
+    assert (ours.visible[:, ~cars] < 0.5).all()
 
 
 def test_an_added_image_branch_changes_no_output_at_first_and_can_learn(tmp_path):

@@ -34,13 +34,14 @@ class OnnxOperator(nn.Module):
 
     def forward(self, *inputs: Operand) -> Operand:
         if self._session is None:
-            tensors = _resolved(inputs)
-            self._session = self._export(tuple(tensors.values()), list(tensors))
+            names = [f"x{i}" for i in range(len(inputs))]
+            self._session = self._export(tuple(map(_resolved, inputs)), names)
+            self._read = {x.name: names.index(x.name) for x in self._session.get_inputs()}
             del self._module
         return self._background.submit(self._run, inputs) if self._background else self._run(inputs)
 
     def _run(self, inputs: tuple[Operand, ...]) -> Tensor:
-        feed = {name: tensor.numpy() for name, tensor in _resolved(inputs).items()}
+        feed = {name: _resolved(inputs[i]).numpy() for name, i in self._read.items()}
         return torch.from_numpy(self._session.run(None, feed)[0])
 
     def _export(self, inputs: tuple[Tensor, ...], names: list[str]) -> onnxruntime.InferenceSession:
@@ -65,5 +66,5 @@ class OnnxOperator(nn.Module):
         return onnxruntime.InferenceSession(graph.getvalue(), options, ["CPUExecutionProvider"])
 
 
-def _resolved(inputs: tuple[Operand, ...]) -> dict[str, Tensor]:
-    return {f"x{i}": x.result() if isinstance(x, Future) else x for i, x in enumerate(inputs)}
+def _resolved(x: Operand) -> Tensor:
+    return x.result() if isinstance(x, Future) else x

@@ -16,9 +16,10 @@ from torch import Tensor
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.models.hmnet.backbone import Images, State
 from hmnet_ros.models.hmnet.esca import EventTokens, batch_tokens, tokenise
+from hmnet_ros.models.hmnet.exposure import brightened, is_clear
 from hmnet_ros.models.hmnet.flow import Floats, advect, measure_flow, origins, smoothed
 from hmnet_ros.models.hmnet.network import ModelSpec
-from hmnet_ros.models.hmnet.surface import Surface, advance_surface, beside_frame, blank_surface
+from hmnet_ros.models.hmnet.surface import Surface, advance_surface, blank_surface
 
 _HOLD_CYCLES = 5
 """For so long a frame's detail outlasts the frames. That bridges a lost one at 10 a second."""
@@ -68,20 +69,25 @@ class InputStream:
         """The input for ``state``'s next step. A frame waits here until z3 takes it."""
         arch = self._spec.architecture
         tokens = tokenise(events, start_ns, end_ns - start_ns, arch.stride, self._grid[1])
-        self._frame, pixels, frame_ns = frame or self._frame, None, end_ns
-        if state.takes_image and self._frame:
-            pixels = self._spec.prepare_frame(self._frame.pixels, *self._size)
-            frame_ns, self._frame = self._frame.t_ns, None
+        frame = frame or self._frame
+        self._frame, frame = (None, frame) if state.takes_image else (frame, None)
         if not arch.pyramid:
-            return StepInput(tokens, pixels)
+            return StepInput(tokens, self._prepared(frame.pixels) if frame else None)
         self._follow(state, events, start_ns, end_ns)
-        surface = self._snapshot(pixels is not None, frame_ns) if state.takes_image else None
-        if surface is not None and pixels is None:
+        pixels = surface = None
+        if state.takes_image:
+            surface = self._snapshot(frame is not None, frame.t_ns if frame else end_ns)
+        if surface is not None and frame is None:
             pixels = self._blank_frame
-        elif surface is not None and pixels is not None:
-            grey = pixels.numpy()[..., 0] * self._spec.image_std[0] + self._spec.image_mean[0]
-            surface = beside_frame(surface, grey)
+        elif surface is not None and frame is not None:
+            grey = self._spec.fit_frame(frame.pixels, *self._size)
+            if is_clear(grey):
+                grey, surface = brightened(grey), np.zeros_like(surface)
+            pixels = self._prepared(grey)
         return StepInput(tokens, pixels, surface, origins(self._shown))
+
+    def _prepared(self, pixels: NDArray[np.uint8]) -> Tensor:
+        return self._spec.prepare_frame(pixels, *self._size)
 
     def _snapshot(self, has_frame: bool, t_ns: int) -> Surface | None:
         """The surface of that time, from which motion then counts. None keeps the last frame's."""
@@ -110,7 +116,7 @@ def batch_inputs(
 ) -> tuple[EventTokens, Images | None, tuple[Tensor, ...]]:
     """The arguments of the backbone's step."""
 
-    def stacked(arrays: Sequence[Any]) -> Tensor:
+    def stacked(arrays: Sequence[Any]) -> Tensor:  # in NumPy, as torch would wake its threads
         array = arrays[0][None] if len(arrays) == 1 else np.stack(arrays)
         return torch.from_numpy(array).to(device, non_blocking=True)
 
@@ -118,7 +124,7 @@ def batch_inputs(
     if frames:
         surfaces = [step.surface for step in steps if step.surface is not None]
         images = Images(
-            torch.stack([*frames.values()]).to(device, non_blocking=True),
+            stacked([pixels.numpy() for pixels in frames.values()]),
             None if len(frames) == len(steps) else torch.tensor([*frames], device=device),
             stacked(surfaces) if surfaces else None,
         )

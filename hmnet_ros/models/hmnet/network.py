@@ -49,14 +49,19 @@ class ModelSpec:
         """The whole factor by which a large sensor is scaled down for the model."""
         return max(1, round(math.sqrt(width * height / math.prod(self.sensor))))
 
-    def prepare_frame(self, pixels: NDArray[np.uint8], width: int, height: int) -> Tensor:
-        """A grey or RGB frame of any size as the encoder wants it: (height, width, channels)."""
-        channels = self.architecture.image_channels
+    def fit_frame(self, pixels: NDArray[np.uint8], width: int, height: int) -> NDArray[np.uint8]:
+        """A grey or RGB frame at this size, and in grey if the model wants that."""
         image: NDArray[Any] = pixels
         if image.shape[:2] != (height, width):
             image = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
-        if image.ndim == 3 and (channels == 1 or self.grey_frames):
+        if image.ndim == 3 and (self.architecture.image_channels == 1 or self.grey_frames):
             image = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+        return image
+
+    def prepare_frame(self, pixels: NDArray[np.uint8], width: int, height: int) -> Tensor:
+        """A grey or RGB frame of any size as the encoder wants it: (height, width, channels)."""
+        channels = self.architecture.image_channels
+        image: NDArray[Any] = self.fit_frame(pixels, width, height)
         if image.ndim == 2 and channels == 3:
             image = cv2.cvtColor(image, cv2.COLOR_GRAY2RGB)
         mean, std = np.array([self.image_mean, self.image_std], np.float32)

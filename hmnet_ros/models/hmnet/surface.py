@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,11 +16,6 @@ Surface = NDArray[np.float32]
 _DECAY_NS = np.array([20, 80, 50]) * MS
 """The time constants of its channels: two sums of polarities, and a count."""
 CHANNELS = len(_DECAY_NS)
-_MAX_SATURATED = 0.5
-_MIN_CONTRAST = 9.0
-"""The root mean square difference in grey levels between pixels that are 8 apart."""
-_MIN_SHARPNESS = 0.36
-"""That difference at 2 pixels, over the one at 8. It is 0.25 where all is blurred."""
 
 
 def blank_surface(width: int, height: int) -> Surface:
@@ -36,22 +29,6 @@ def advance_surface(
     x, y = (column.astype(np.uint16, copy=False) for column in (events.x, events.y))
     p = events.p.astype(np.uint8, copy=False)
     return _advance(surface, x, y, p, *_factors(duration_ns, surface.shape[1], weight))
-
-
-def beside_frame(surface: Surface, grey: NDArray[Any]) -> Surface:
-    """What the encoder gets with a frame of grey levels: a blank, unless the frame is poor.
-
-    Events add nothing to a clear frame, and cost it a third of its pedestrians.
-    """
-    height, width = (side // 2 for side in grey.shape[:2])
-    half = cv2.resize(grey[: 2 * height, : 2 * width], (width, height), None, 0, 0, cv2.INTER_AREA)
-    if min(height, width) <= 4 or np.count_nonzero(half > 250) > _MAX_SATURATED * half.size:
-        return surface
-    for a in (half, cv2.transpose(half)):
-        fine, coarse = (cv2.norm(a[k:], a[:-k]) / np.sqrt(a[k:].size) for k in (1, 4))
-        if coarse < _MIN_CONTRAST or fine < _MIN_SHARPNESS * coarse:
-            return surface
-    return np.zeros_like(surface)
 
 
 @cache

@@ -14,7 +14,7 @@ from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import SECOND, Events, Frame
 from hmnet_ros.events.windows import MAX_GAP_NS
 from hmnet_ros.models.hmnet import ModelSpec
-from hmnet_ros.recordings.timing import end_ns, with_stream_time
+from hmnet_ros.recordings.timing import end_ns, start_ns, with_stream_time
 from hmnet_ros.training.classes import class_ids, reindexed
 from hmnet_ros.training.labels import digest
 
@@ -86,11 +86,8 @@ class Dataset(NamedTuple):
 def first_time_ns(items: Iterable[Events | Frame], path: Path) -> int:
     """That of the first event which is no stray."""
     for now_ns, item in with_stream_time(items):
-        if isinstance(item, Events):
-            t_ns = item.t_ns
-            near_next = np.abs(t_ns - np.append(t_ns[1:], now_ns)) <= MAX_GAP_NS
-            if near_next.any() and abs(end_ns(item) - now_ns) <= MAX_GAP_NS:
-                return int(t_ns[near_next.argmax()])
+        if isinstance(item, Events) and abs(end_ns(item) - now_ns) <= MAX_GAP_NS:
+            return start_ns(item)
     raise RecordingError(f"{path} holds no events")
 
 

@@ -8,3 +8,4 @@ segments: 2
 freeze_norm: true
 # Without these, it would forget whatever the recording does not show.
 generated_share: 0.5
+freeze_encoder: true
