@@ -22,6 +22,26 @@ def _as_matrix(weight: Tensor) -> Tensor:
     return weight.movedim(1, -1).flatten(1)
 
 
+class Float32Muon(torch.optim.Muon):
+    """Orthogonalises in float32. Torch's bfloat16 doubles an iteration's time on an AVX2 CPU."""
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:
+        for group in self.param_groups:
+            (a, b, c), momentum, rate = group["ns_coefficients"], group["momentum"], group["lr"]
+            for weight in group["params"]:
+                mean = self.state[weight].setdefault("momentum_buffer", torch.zeros_like(weight))
+                update = weight.grad.lerp(mean.lerp_(weight.grad, 1 - momentum), momentum)
+                tall = weight.shape[0] > weight.shape[1]
+                x = (update.T if tall else update) / update.norm().clamp(min=group["eps"])
+                for _ in range(group["ns_steps"]):  # Newton-Schulz
+                    gram = x @ x.T
+                    x = x.addmm(gram.addmm(gram, gram, beta=b, alpha=c), x, beta=a)
+                as_adamw = 0.2 * math.sqrt(max(weight.shape))
+                weight.mul_(1 - rate * group["weight_decay"])
+                weight.sub_(x.T if tall else x, alpha=rate * as_adamw)
+
+
 class Optimiser:
     """Puts the model's kernels in channels-last order, in which Muon can see them as matrices."""
 
@@ -50,7 +70,7 @@ class Optimiser:
             return [{"params": fresh}] + [{"params": slow, "share": _PRETRAINED_RATE}] * bool(slow)
 
         self._optimisers = (
-            torch.optim.Muon(
+            Float32Muon(
                 by_rate([*self._matrices.items()]),
                 weight_decay=_WEIGHT_DECAY,
                 momentum=0.92,
