@@ -101,7 +101,7 @@ class CollageGenerator:
     ) -> tuple[Grey, list[int], Labels]:
         """One picture on a canvas, the region that it covers, and its labels."""
         weights = [len(numbers) for numbers in self._showing]
-        if fills or chance.happens(0.22) or not any(weights):
+        if fills or chance.happens(0.3) or not any(weights):
             grey, labels = self._grey(chance.randrange(len(self._pictures)))
             cover = max(size[0] / grey.shape[1], size[1] / grey.shape[0])
             scale = cover * chance.spread(1, max(1.3 / cover, 1.01))
@@ -167,7 +167,7 @@ class CollageGenerator:
         gain = (level / max(pixels.mean(), 8)) ** 0.5 * chance.spread(0.55, 1.4)
         return Layer(
             light[np.asarray(cv2.convertScaleAbs(pixels, alpha=gain), np.uint8)],
-            opacity,
+            np.asarray(opacity, np.float32),
             boxes * (width, height, width, height),
             np.full(len(boxes), class_id),
             np.ones(len(boxes)),

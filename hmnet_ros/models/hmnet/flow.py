@@ -34,7 +34,9 @@ def smoothed(surface: Surface) -> Floats:
 def measure_flow(before: Floats, after: Floats) -> Floats:
     """How far things moved between two :func:`smoothed` surfaces."""
     moments = _moments(before, after)
-    near, wide = (np.asarray(cv2.sepFilter2D(moments, -1, k, k)) for k in (_NEAR, _WIDE))
+    near, wide = (
+        np.asarray(cv2.sepFilter2D(moments, -1, k, k), np.float32) for k in (_NEAR, _WIDE)
+    )
     return _solve(near, wide)
 
 
@@ -104,7 +106,7 @@ def advect(displacement: Floats, flow: Floats) -> Floats:
     for y, x in np.ndindex((rows, columns)):
         from_x = min(max(x - flow[y, x, 0] / DETAIL_STRIDE, 0.0), columns - 1.0)
         from_y = min(max(y - flow[y, x, 1] / DETAIL_STRIDE, 0.0), rows - 1.0)
-        left, top = np.uint32(from_x), np.uint32(from_y)
+        left, top = np.uint32(float(from_x)), np.uint32(float(from_y))
         right, bottom = np.uint32(min(left + 1, columns - 1)), np.uint32(min(top + 1, rows - 1))
         across, down = np.float32(from_x - left), np.float32(from_y - top)
         for i in range(4):

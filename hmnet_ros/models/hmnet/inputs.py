@@ -59,7 +59,7 @@ class InputStream:
         self._smoothed: Floats | None = None
         self._history: deque[_Past] = deque(maxlen=_HISTORY_STEPS)
         self._still: Floats = np.zeros((*spec.architecture.head_grid(*size), 4), np.float32)
-        self._shown = self._still
+        self._shown: Floats = self._still
         self._pending: Floats | None = None
         self._cycles_to_hold = 0
 

@@ -1,4 +1,4 @@
-# The first of det-nano's two stages: its image encoder, on single instants. Give --dataset.
+# Trains det-nano's image encoder, on single instants. Give --dataset.
 variant: mobile
 stills: true
 classes: car=car+bus+truck,pedestrian,rider

@@ -1,5 +1,5 @@
-# The second of det-nano's two stages: its memories and head, on streams.
-# Give --dataset, and the first stage's model as --start-from.
+# Trains det-nano's memories and head, on streams.
+# Give --dataset, and a model with a trained encoder as --start-from.
 freeze_detail: true
 classes: car=car+bus+truck,pedestrian,rider
 generated_share: 0.5
@@ -8,4 +8,4 @@ full_size_share: 0.15
 replays: 5
 batch: 16
 learning_rate: 4e-3
-iterations: 1200
+iterations: 800
