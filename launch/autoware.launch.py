@@ -1,6 +1,6 @@
 """Stands in for Autoware's camera detector."""
 
-from hmnet_ros.nodes.launching import describe_launch
+from hmnet_ros.nodes.launch.actions import describe_launch
 
 
 def generate_launch_description():

@@ -1,6 +1,6 @@
 """Runs detection and depth on one camera, and joins them into boxes in space."""
 
-from hmnet_ros.nodes.launching import describe_launch
+from hmnet_ros.nodes.launch.actions import describe_launch
 
 
 def generate_launch_description():

@@ -1,6 +1,6 @@
 """Runs the detection node, and with ``bag:=`` a player that feeds it."""
 
-from hmnet_ros.nodes.launching import describe_launch
+from hmnet_ros.nodes.launch.actions import describe_launch
 
 
 def generate_launch_description():

@@ -7,8 +7,9 @@ from support import random_events
 from hmnet_ros.events import MS, SECOND
 from hmnet_ros.events.messages import Header, event_packet
 from hmnet_ros.inference import Perceiver
-from hmnet_ros.inference.live import LiveStream, Policy
-from hmnet_ros.recordings.recording import Delivery, as_deliveries
+from hmnet_ros.inference.live.overload import Policy
+from hmnet_ros.inference.live.stream import LiveStream
+from hmnet_ros.recordings.recording import BagMessage, as_deliveries
 
 
 class Bench:
@@ -65,6 +66,6 @@ def driver(events, offset_ns, first_seq=0, rate=1.0, size=(64, 48)):
     for slot in range(slots[-1] + 1):
         part, seq = events[slots == slot], first_seq + slot
         header = Header(int(part.t_ns[0]) + offset_ns, "camera")
-        yield Delivery(
+        yield BagMessage(
             round((seq + 1) * 10 * MS / rate), "", event_packet(part, header, *size, seq)
         )

@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from hmnet_ros.nodes.arguments import COMMON_ARGUMENTS, LAUNCH_FILES
-from hmnet_ros.nodes.interfaces import INTERFACES, WITH_A_MODEL
-from hmnet_ros.nodes.parameters import NODES, NodeParameters
+from hmnet_ros.nodes.core.interfaces import INTERFACES, WITH_A_MODEL
+from hmnet_ros.nodes.core.parameters import NODES, NodeParameters
+from hmnet_ros.nodes.launch.arguments import COMMON_ARGUMENTS, LAUNCH_FILES
 
 ROOT = Path(__file__).parent.parent
 

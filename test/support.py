@@ -11,7 +11,7 @@ from golden.seeded_weights import seeded_weights
 
 from hmnet_ros.events import MS, Events, Frame
 from hmnet_ros.events.messages import EVENT_PACKET, Header, Message, typestore
-from hmnet_ros.simulation.sensor import EventSimulator, Pixels, in_time_order
+from hmnet_ros.simulation.sensor import EventSimulator, SensorParams, in_time_order
 
 ROOT = Path(__file__).parent.parent
 EPOCH = 1_700_000_000_000 * MS
@@ -116,7 +116,7 @@ def moving_card(count, shown=10**6, start_ns=0):
     rng = np.random.default_rng(0)
     ground = cv2.resize(rng.uniform(0.1, 0.3, (9, 12)).astype(np.float32), (400, 120))
     card = cv2.resize(rng.uniform(0.5, 1, (3, 4)).astype(np.float32), (32, 20), interpolation=0)
-    simulator, shots = EventSimulator(ground[:, :160].copy(), Pixels(), rng), []
+    simulator, shots = EventSimulator(ground[:, :160].copy(), SensorParams(), rng), []
     for i in range(count):
         x, t_ns, scene = 20 + 2 * i, (i + 1) * 40 * MS, ground.copy()
         if i < shown:

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from hmnet_ros.cli.output_folder import OutputFolder
+from hmnet_ros.common.settings import Settings
+from hmnet_ros.common.tasks import TASKS
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.geometry.calibration import Calibration, read_calibration
 from hmnet_ros.recordings import Recording, open_recording
 from hmnet_ros.recordings.formats import FORMATS
 from hmnet_ros.recordings.time_units import UNITS_NS
-from hmnet_ros.settings import Settings
-from hmnet_ros.tasks import TASKS
 
 Declared = TypeVar("Declared", bound=Settings)
 

@@ -15,19 +15,19 @@ import numpy as np
 
 from hmnet_ros.cli import arguments as shared
 from hmnet_ros.cli.through_ros import through_ros
+from hmnet_ros.common.files import refuse_existing
+from hmnet_ros.common.options import ModelOptions
+from hmnet_ros.common.settings import Settings, setting
 from hmnet_ros.errors import MessageError
 from hmnet_ros.events.camera import CameraStream
 from hmnet_ros.events.data import MAX_SIDE
 from hmnet_ros.events.messages import EVENT_LAYOUTS
-from hmnet_ros.files import refuse_existing
-from hmnet_ros.inference import Engine
+from hmnet_ros.inference import AnyEngine
 from hmnet_ros.inference.benchmark import Timing, central_box, time_engine
 from hmnet_ros.models.zoo import load_model
-from hmnet_ros.options import ModelOptions
 from hmnet_ros.recordings import Recording
-from hmnet_ros.settings import Settings, setting
 
-_MOST_MESSAGES = 1000
+_MAX_MESSAGES = 1000
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _time(options: ModelOptions, task: str, load: Load) -> Timing:
-    engine: Engine
+    engine: AnyEngine
     if task == "tracking":  # at a threshold that never loses the target
         engine = replace(options, score_threshold=1e-9).follower(load.width, load.height)
     else:
@@ -104,7 +104,7 @@ def _figures(timing: Timing, started_s: float) -> dict[str, float]:
 def _decoding_rate(recording: Recording) -> float:
     """Events a second, in the best of five passes over the first messages."""
     everything = (delivery.message for delivery in recording.deliveries())
-    messages = list(islice((m for m in everything if m.type in EVENT_LAYOUTS), _MOST_MESSAGES))
+    messages = list(islice((m for m in everything if m.type in EVENT_LAYOUTS), _MAX_MESSAGES))
     rates = []
     for _ in range(5):
         camera, started_s = CameraStream(), time.perf_counter()

@@ -9,7 +9,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from hmnet_ros.cli import arguments as shared
-from hmnet_ros.files import refuse_existing, written_whole
+from hmnet_ros.common.files import refuse_existing, written_whole
 from hmnet_ros.recordings.bags import write_bag
 from hmnet_ros.recordings.calibrated import calibrated, calibrated_topics
 

@@ -14,19 +14,19 @@ from hmnet_ros.cli import arguments as shared
 from hmnet_ros.cli.play import Pace
 from hmnet_ros.cli.simulate import DriveOptions
 from hmnet_ros.cli.through_ros import through_ros
+from hmnet_ros.common.options import ModelOptions
+from hmnet_ros.common.settings import setting
+from hmnet_ros.common.tasks import HMNET_TASKS, TASKS, parse_tasks
 from hmnet_ros.errors import SettingError
 from hmnet_ros.events import Events
 from hmnet_ros.inference import Result
 from hmnet_ros.models.hmnet import ModelSpec
 from hmnet_ros.models.zoo import load_hmnet
-from hmnet_ros.options import ModelOptions
 from hmnet_ros.recordings import Recording
 from hmnet_ros.recordings.timing import with_stream_time
 from hmnet_ros.render.overlay import Overlay
 from hmnet_ros.render.video import Video
-from hmnet_ros.settings import setting
 from hmnet_ros.simulation.export import export_drive
-from hmnet_ros.tasks import HMNET_TASKS, TASKS, parse_tasks
 
 _DRIVE = DriveOptions(seed=0)
 

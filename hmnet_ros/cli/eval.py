@@ -15,16 +15,16 @@ from tqdm import tqdm
 from hmnet_ros.cli import arguments as shared
 from hmnet_ros.cli.eval_tracking import OUTPUT, TrackerEvaluation, evaluate_tracker
 from hmnet_ros.cli.simulate import DriveOptions
+from hmnet_ros.common.settings import setting
+from hmnet_ros.datasets import LAYOUTS, find_dataset
 from hmnet_ros.errors import SettingError
+from hmnet_ros.evaluation.generated import average_answer, evaluate
+from hmnet_ros.evaluation.protocols import SCORE_THRESHOLD, score
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.models.ceutrack import TrackerSpec
 from hmnet_ros.models.zoo import load_model
-from hmnet_ros.settings import setting
-from hmnet_ros.simulation.drive import Drive
-from hmnet_ros.training.datasets import LAYOUTS, find_dataset
-from hmnet_ros.training.evaluation import average_answer, evaluate
-from hmnet_ros.training.first_model import check_classes
-from hmnet_ros.training.protocols import SCORE_THRESHOLD, score
+from hmnet_ros.simulation.sequence import SimulatedSequence
+from hmnet_ros.training.create_model import check_classes
 
 _SCENES_IN_AVERAGE = 300
 
@@ -45,8 +45,8 @@ class Evaluation(DriveOptions):
     lens: float = setting(
         0.0, "Focal length over width. 0 is the model's own, or else any.", limits=(0, 10)
     )
-    least_diagonal: int = setting(30, "Smaller boxes are not scored.", "px", (0, 1000))
-    least_side: int = setting(10, "Thinner boxes are not scored.", "px", (0, 1000))
+    min_diagonal: int = setting(30, "Smaller boxes are not scored.", "px", (0, 1000))
+    min_side: int = setting(10, "Thinner boxes are not scored.", "px", (0, 1000))
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -97,9 +97,9 @@ def _on_drives_or_videos(
     if spec.task != "detection":
         seen = islice(job.drives("train"), _SCENES_IN_AVERAGE)
         baseline = average_answer(spec, (drive.scene.render(0) for drive in seen))
-    return evaluate(perceiver, _drives(job), (job.least_diagonal, job.least_side), baseline)
+    return evaluate(perceiver, _drives(job), (job.min_diagonal, job.min_side), baseline)
 
 
-def _drives(job: Evaluation, box_all: bool = False) -> Iterator[Drive]:
+def _drives(job: Evaluation, box_all: bool = False) -> Iterator[SimulatedSequence]:
     drives = islice(job.drives(box_all=box_all), job.count)
     yield from tqdm(drives, total=job.count, disable=None, leave=False)

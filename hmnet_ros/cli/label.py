@@ -12,19 +12,19 @@ from typing import TypeVar
 from tqdm import tqdm
 
 from hmnet_ros.cli import arguments as shared
+from hmnet_ros.common.files import refuse_existing, written_whole
+from hmnet_ros.common.settings import Settings, setting
+from hmnet_ros.datasets import own
+from hmnet_ros.datasets.classes import ClassMap
+from hmnet_ros.datasets.coco import ANNOTATIONS, CocoImage, write_coco
+from hmnet_ros.datasets.pictures import find_pictures, read_picture
+from hmnet_ros.datasets.sequences import first_time_ns
+from hmnet_ros.datasets.teachers import EventTeacher, FrameTeacher
 from hmnet_ros.errors import SettingError
 from hmnet_ros.events import SECOND
-from hmnet_ros.files import refuse_existing, written_whole
 from hmnet_ros.models.catalogue import PUBLISHED
 from hmnet_ros.models.zoo import BUNDLED
-from hmnet_ros.settings import Settings, setting
 from hmnet_ros.simulation.filming import DAVIS346
-from hmnet_ros.training.classes import ClassMap
-from hmnet_ros.training.datasets import own
-from hmnet_ros.training.datasets.coco import ANNOTATIONS, CocoImage, write_coco
-from hmnet_ros.training.datasets.pictures import find_pictures, read_picture
-from hmnet_ros.training.datasets.takes import first_time_ns
-from hmnet_ros.training.teachers import EventTeacher, FrameTeacher
 
 _FROM_COCO = "car=car+truck+bus,pedestrian=person,rider"
 

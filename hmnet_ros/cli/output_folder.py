@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from hmnet_ros.common.files import exists
 from hmnet_ros.errors import SettingError
-from hmnet_ros.files import exists
 
 
 class OutputFolder:

@@ -16,13 +16,13 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from hmnet_ros.boxes import check_box
 from hmnet_ros.cli import arguments as shared
 from hmnet_ros.cli.output_folder import OutputFolder
+from hmnet_ros.common.options import ModelOptions
 from hmnet_ros.errors import SettingError
 from hmnet_ros.events import SECOND, Frame
-from hmnet_ros.inference import Detections, Engine, Result, Segmentation, Track
-from hmnet_ros.options import ModelOptions
+from hmnet_ros.geometry.boxes import check_box
+from hmnet_ros.inference import AnyEngine, Detections, Result, Segmentation, Track
 from hmnet_ros.recordings import Recording
 from hmnet_ros.render.overlay import Overlay
 from hmnet_ros.render.video import Video
@@ -77,7 +77,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _write_results(
-    recording: Recording, engine: Engine, output: OutputFolder, with_video: bool
+    recording: Recording, engine: AnyEngine, output: OutputFolder, with_video: bool
 ) -> int:
     """Returns how many there were."""
     spec, name, overlay, written = engine.spec, _NAMES[engine.spec.task], Overlay(), 0
@@ -111,7 +111,7 @@ def _listed_maps(lines_path: Path) -> Iterator[str]:
             yield str(fields["file"])
 
 
-def _engine(arguments: Namespace, options: ModelOptions, recording: Recording) -> Engine:
+def _engine(arguments: Namespace, options: ModelOptions, recording: Recording) -> AnyEngine:
     if arguments.box is None and arguments.task != "tracking":
         return options.perceiver(arguments.task, recording.width, recording.height)
     if arguments.box is None or arguments.task not in (None, "tracking"):

@@ -9,16 +9,16 @@ from itertools import count
 from pathlib import Path
 
 from hmnet_ros.cli import arguments as shared
+from hmnet_ros.common.files import refuse_existing
+from hmnet_ros.common.rng import Rng
+from hmnet_ros.common.settings import Settings, setting
 from hmnet_ros.events.data import MAX_SIDE
-from hmnet_ros.files import refuse_existing
-from hmnet_ros.settings import Settings, setting
-from hmnet_ros.simulation.chance import Chance
-from hmnet_ros.simulation.drive import Drive
 from hmnet_ros.simulation.export import export_drive, export_items
-from hmnet_ros.simulation.generator import SceneGenerator
-from hmnet_ros.simulation.rigs import RIGS
-from hmnet_ros.simulation.textures import Textures
+from hmnet_ros.simulation.sequence import SimulatedSequence
 from hmnet_ros.simulation.video import simulate_video
+from hmnet_ros.simulation.world.generator import SceneGenerator
+from hmnet_ros.simulation.world.rigs import RIGS
+from hmnet_ros.simulation.world.textures import Textures
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class DriveOptions(Settings):
         "", "A folder of photographs, whose val split gives textures and cut-outs."
     )
 
-    def drives(self, split: str = "val", box_all: bool = False) -> Iterator[Drive]:
+    def drives(self, split: str = "val", box_all: bool = False) -> Iterator[SimulatedSequence]:
         """One for each seed, from this one on."""
         scenes = SceneGenerator(Textures(Path(self.imagery) if self.imagery else None, split))
         for seed in count(self.seed):
@@ -49,7 +49,7 @@ class DriveOptions(Settings):
                 lens=self.lens,
                 box_all=box_all,
             )
-            yield Drive(scene, seed, self.duration)
+            yield SimulatedSequence(scene, seed, self.duration)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -64,7 +64,7 @@ def run(arguments: Namespace) -> None:
     refuse_existing(arguments.output)
     if arguments.video:
         sensor = options.width, options.height
-        items = simulate_video(arguments.video, sensor, Chance(options.seed))
+        items = simulate_video(arguments.video, sensor, Rng(options.seed))
         export_items(items, sensor, arguments.output)
         print(f"Wrote {arguments.output}")
         return

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from hmnet_ros.options import ModelOptions
+from hmnet_ros.common.options import ModelOptions
 from hmnet_ros.recordings import Recording
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def through_ros(
     **parameters: str,
 ) -> list[Trial]:
     """Play a command's recording into each task's node in turn, out of reach of other nodes."""
-    from hmnet_ros.nodes.runtime import isolate, ros_running
+    from hmnet_ros.nodes.core.runtime import isolate, ros_running
     from hmnet_ros.nodes.trial import run_trial
 
     topics = {"events": arguments.events_topic, "image": arguments.image_topic}

@@ -11,8 +11,8 @@ import cv2
 import torch
 
 from hmnet_ros.cli import arguments as shared
-from hmnet_ros.inference.tuned.cpu import keep_freed_memory
-from hmnet_ros.training import processes
+from hmnet_ros.inference.backends.cpu import keep_freed_memory
+from hmnet_ros.training import distributed
 from hmnet_ros.training.configs import CONFIGS, read_config
 from hmnet_ros.training.recipe import Recipe
 from hmnet_ros.training.trainer import Trainer
@@ -39,7 +39,7 @@ def run(arguments: Namespace) -> None:
         torch.distributed.init_process_group(timeout=timedelta(days=1))  # others await validation
     trainer = Trainer(recipe, arguments.folder, arguments.device)
     trainer.run()
-    if processes.rank() == 0:
+    if distributed.rank() == 0:
         print(f"Wrote {trainer.weights_path}")
     if torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()

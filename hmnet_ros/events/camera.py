@@ -31,7 +31,7 @@ _FRAME_REACH_NS = 500 * MS
 _MISFITS_THAT_CONFIRM = 3
 _LOST_AT_ONCE = 100
 """A longer gap in the numbers counts only once the next packet goes on from it."""
-_MOST_LOST = 1_000_000
+_MAX_LOST = 1_000_000
 
 
 class CameraStream:
@@ -150,7 +150,7 @@ class CameraStream:
             self._count_lost(lost_before)
             return
         if seq > before:
-            self._count_lost(min(leap, _MOST_LOST))
+            self._count_lost(min(leap, _MAX_LOST))
         else:
             before -= leap  # that number was damaged
         missing = seq - before - 1 - unread
@@ -195,7 +195,7 @@ class CameraStream:
         return newest_ns
 
 
-def rehearse_decoding() -> None:
+def warm_up_decoders() -> None:
     """Build the message readers and load the compiled decoders, so that no live message waits."""
     header, camera = Header(0, ""), CameraStream()
     camera.read(event_packet(Events.allocate(), header, 1, 1, 0))

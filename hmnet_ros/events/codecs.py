@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hmnet_ros.common.jit import kernel
 from hmnet_ros.errors import MessageError
 from hmnet_ros.events.data import MAX_SIDE, Events
-from hmnet_ros.jit import kernel
 
 Array = NDArray[Any]
 Columns = tuple[Array, Array, Array, Array]
@@ -33,9 +33,9 @@ _CAER_YIELD = _events_by_word(single=3, vectors={5: 8})
 _EVT3_YIELD = _events_by_word(single=2, vectors={4: 12, 5: 8})
 _UNKNOWN = MAX_SIDE
 """A coordinate that has not been sent yet. Its events fall off the sensor."""
-_MOST_EVENTS = 1 << 23
+_MAX_EVENTS = 1 << 23
 """What the largest message holds uncompressed. Vectors could unfold to 48 times as many."""
-_TOO_MANY = f"a packet is past the limit of {_MOST_EVENTS} events"
+_TOO_MANY = f"a packet is past the limit of {_MAX_EVENTS} events"
 
 
 @kernel
@@ -49,7 +49,7 @@ def _room(words: Array, yields: Array) -> Columns:
     count = 0
     for word in words:
         count += yields[word]
-    if count > _MOST_EVENTS:
+    if count > _MAX_EVENTS:
         raise MessageError(_TOO_MANY)
     return _columns(count)
 

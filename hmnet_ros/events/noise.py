@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from hmnet_ros.common.jit import kernel
 from hmnet_ros.errors import SettingError
 from hmnet_ros.events.data import MS, SECOND, Events, check_sensor
-from hmnet_ros.jit import kernel
 
 Times = NDArray[np.int64]
 Places = NDArray[np.uint16]

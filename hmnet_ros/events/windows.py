@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hmnet_ros.common.jit import kernel
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.data import MS, STEP_NS, Events
-from hmnet_ros.jit import kernel
 
 LATE_NS = 10 * MS
 """An event up to this much before the open window still joins it."""

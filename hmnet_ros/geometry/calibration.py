@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from hmnet_ros.errors import CalibrationError
-from hmnet_ros.geometry.lens import Lens
+from hmnet_ros.geometry.camera_model import CameraModel
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def read_calibration(
         raise CalibrationError(
             f"{file} is not a calibration ({cause}): give the YAML that camera_calibration writes"
         ) from error
-    Lens(calibration, sensor or (calibration.width, calibration.height), str(file))
+    CameraModel(calibration, sensor or (calibration.width, calibration.height), str(file))
     return calibration
 
 

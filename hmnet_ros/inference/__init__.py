@@ -1,16 +1,17 @@
 """Running models on streams."""
 
 from hmnet_ros.inference.detections import Detections
+from hmnet_ros.inference.engine import Engine
 from hmnet_ros.inference.follower import Follower
 from hmnet_ros.inference.maps import Depth, Segmentation
 from hmnet_ros.inference.perceiver import Perceiver
 from hmnet_ros.inference.tracker import Track, Tracker
 
-Engine = Perceiver | Follower
-"""What turns a stream into results."""
 Result = Detections | Segmentation | Depth | Track
+AnyEngine = Engine[Result]
 
 __all__ = [
+    "AnyEngine",
     "Depth",
     "Detections",
     "Engine",

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hmnet_ros.inference.identities import Identities
-from hmnet_ros.jit import kernel
+from hmnet_ros.common.jit import kernel
+from hmnet_ros.inference.multi_object_tracker import MultiObjectTracker
 from hmnet_ros.models.hmnet import ModelSpec
 from hmnet_ros.models.hmnet.detection import OBJECT, anchors
 
@@ -37,9 +37,9 @@ def _select(
     raw: Floats, anchors: Floats, corner: Floats, threshold: float, nms_iou: float, votes: bool
 ) -> tuple[Floats, Floats, NDArray[np.int64]]:
     """Compiled, as the same in array operations costs a tenth of the bundled model's step."""
-    least = min(threshold, _MIN_VOTER_SCORE) if votes else threshold
-    least_logit = np.log(least / (1 - least)) - 0.01  # no score exceeds its object's chance
-    (likely,) = np.nonzero(raw[:, OBJECT] >= least_logit)
+    floor = min(threshold, _MIN_VOTER_SCORE) if votes else threshold
+    min_logit = np.log(floor / (1 - floor)) - 0.01  # no score exceeds its object's chance
+    (likely,) = np.nonzero(raw[:, OBJECT] >= min_logit)
     scores, class_ids = np.empty(len(likely), np.float32), np.empty(len(likely), np.int64)
     corners = np.empty((len(likely), 4), np.float32)
     for i, cell in enumerate(likely):
@@ -111,20 +111,21 @@ class BoxDecoder:
         grid: tuple[int, int],
         sensor: tuple[int, int],
         scale: int,
-        identities: Identities,
+        objects: MultiObjectTracker,
     ) -> None:
+        self._objects = objects
         arch = spec.architecture
         self._anchors = anchors(grid, arch.head_stride * scale, arch.candidate_levels).numpy()
         self._corner = np.array(sensor * 2, np.float32)
         self._nms_iou, self._votes = float(spec.nms_iou), arch.pyramid > 0
-        self._identities = identities
 
     def __call__(self, t_ns: int, raw: Tensor, threshold: float) -> Detections:
-        """``raw`` is (candidates, 5 + classes), on the CPU."""
-        candidates = np.ascontiguousarray(raw.numpy())
+        """``raw`` is (candidates, 5 + classes)."""
+        # Candidates are few, so one copy and a compiled loop beat the launches of a device's NMS.
+        candidates = np.ascontiguousarray(raw.cpu().numpy())
         boxes, scores, class_ids = _select(
             candidates, self._anchors, self._corner, float(threshold), self._nms_iou, self._votes
         )
         return Detections(
-            t_ns, boxes, scores, class_ids, self._identities.assign(t_ns, boxes, class_ids)
+            t_ns, boxes, scores, class_ids, self._objects.assign(t_ns, boxes, class_ids)
         )

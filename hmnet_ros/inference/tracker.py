@@ -14,18 +14,19 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from hmnet_ros.boxes import check_box
 from hmnet_ros.errors import SettingError
 from hmnet_ros.events import MS, SECOND, Events, Frame
 from hmnet_ros.events.data import check_sensor
+from hmnet_ros.geometry.boxes import check_box
+from hmnet_ros.inference.backends.cpu import tracker_for_cpu
+from hmnet_ros.inference.backends.cuda import check_agreement, graphed
 from hmnet_ros.inference.devices import choose_device
-from hmnet_ros.inference.tuned.cpu import tracker_for_cpu
-from hmnet_ros.inference.tuned.cuda import check_agreement, graphed
+from hmnet_ros.inference.engine import check_threshold
 from hmnet_ros.models.ceutrack.architecture import SEARCH, TEMPLATE
 from hmnet_ros.models.ceutrack.crops import Box, Crop, clip_box
 from hmnet_ros.models.zoo import load_tracker
 
-State = Literal["waiting", "tracking", "lost"]
+TrackState = Literal["waiting", "tracking", "lost"]
 
 _PATIENCE_NS = SECOND
 """A target that stays lost for longer is given up: what shows there later is something else."""
@@ -42,7 +43,7 @@ class Track:
     box: Box
     """x1, y1, x2, y2 in the sensor's pixels. While lost, where it was last seen."""
     score: float
-    state: State
+    state: TrackState
     """``waiting`` comes only from a stream that has no target yet."""
     target: int
     """Counts the targets that were started, from 1."""
@@ -87,8 +88,7 @@ class Tracker:
     ) -> None:
         self.sensor = int(width), int(height)
         check_sensor(*self.sensor)
-        if score_threshold is not None and not 0 <= score_threshold <= 1:
-            raise SettingError(f"score_threshold must be from 0 to 1, not {score_threshold}")
+        check_threshold(score_threshold)
         self.device = choose_device(device, model)
         self._model = load_tracker(model).requires_grad_(False).to(self.device)
         self.spec = spec = self._model.spec
@@ -97,13 +97,18 @@ class Tracker:
         self.last_id = self.non_finite_outputs = 0
         if tuned and self.device.type == "cpu":
             self.network = tracker_for_cpu(self._model, threads or torch.get_num_threads())
-            self._rehearse()
+            self._warm_up()
         elif tuned:
             self._tune_for_cuda()
         self.reset()
 
-    def reset(self) -> None:
-        """Forget the target."""
+    def set_threshold(self, score_threshold: float) -> None:
+        check_threshold(score_threshold)
+        self.score_threshold = score_threshold
+
+    def reset(self, *, last_id: int | None = None) -> None:
+        """Forget the target. With ``last_id``, the next target gets the number after it."""
+        self.last_id = self.last_id if last_id is None else last_id
         self._seen: Track | None = None
         self._lost = False
 
@@ -161,11 +166,11 @@ class Tracker:
         return [torch.from_numpy(array)[None].to(self.device) for array in arrays]
 
     def _tune_for_cuda(self) -> None:
-        plain = self._rehearse()
+        plain = self._warm_up()
         self.network = graphed(deepcopy(self._model), self.device)
-        check_agreement(self._rehearse(), plain)
+        check_agreement(self._warm_up(), plain)
 
-    def _rehearse(self) -> Tensor:
+    def _warm_up(self) -> Tensor:
         """The maps for seeded noise. Afterwards, nothing is left to compile."""
         rng = np.random.default_rng(0)
         frame = Frame(0, rng.integers(256, size=self.sensor[::-1], dtype=np.uint8))

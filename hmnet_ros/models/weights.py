@@ -14,8 +14,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from hmnet_ros.common.files import written_whole
 from hmnet_ros.errors import ModelError
-from hmnet_ros.files import written_whole
 from hmnet_ros.models.ceutrack import CEUTrack, TrackerArchitecture, TrackerSpec
 from hmnet_ros.models.hmnet import Architecture, HMNet, ModelSpec
 
@@ -60,7 +60,7 @@ def load_weights(path: Path) -> Model:
             header = json.loads((file.metadata() or {})[_KEY])
         if header["format"] > FORMAT_VERSION:
             raise ModelError(f"{path} has format {header['format']}: upgrade hmnet_ros to read it")
-        return fill(build_model(header["spec"]), safetensors.torch.load_file(path), path)
+        return load_strict(build_model(header["spec"]), safetensors.torch.load_file(path), path)
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
         raise ModelError(f"{path} is damaged or not an hmnet_ros model ({error})") from error
 
@@ -92,7 +92,7 @@ def renamed(name: str, renames: Iterable[tuple[str, Any]]) -> str:
     return name
 
 
-def fill(model: Filled, tensors: Mapping[str, Tensor], source: Path) -> Filled:
+def load_strict(model: Filled, tensors: Mapping[str, Tensor], source: Path) -> Filled:
     """The model in evaluation mode, with exactly these tensors."""
     wanted = model.state_dict()
     faults = {

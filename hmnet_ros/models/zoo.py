@@ -12,15 +12,15 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from hmnet_ros.common.files import written_whole
+from hmnet_ros.common.tasks import TASKS
 from hmnet_ros.errors import ModelError
-from hmnet_ros.files import written_whole
 from hmnet_ros.models.catalogue import LICENCE, PUBLISHED, RELEASE_URL
 from hmnet_ros.models.ceutrack import CEUTrack
+from hmnet_ros.models.ceutrack.convert import is_released, load_released
 from hmnet_ros.models.hmnet import HMNet, ModelSpec
-from hmnet_ros.models.published import load_published
-from hmnet_ros.models.released import is_released, load_released
+from hmnet_ros.models.hmnet.convert import load_published
 from hmnet_ros.models.weights import Model, load_weights, read_state_dict
-from hmnet_ros.tasks import TASKS
 
 BUNDLED = {
     task.bundled_model: Path(__file__).parent / "bundled" / f"{task.bundled_model}.safetensors"

@@ -12,17 +12,17 @@ from std_msgs.msg import Header
 
 from hmnet_ros.errors import CalibrationError, HmnetError
 from hmnet_ros.events import MS
-from hmnet_ros.geometry.lens import Lens
+from hmnet_ros.geometry.camera_model import CameraModel
 from hmnet_ros.inference import Detections
-from hmnet_ros.inference.live import Policy
-from hmnet_ros.nodes.calibration import REMEDY, CalibrationInput
+from hmnet_ros.inference.live.overload import Policy
+from hmnet_ros.nodes.core.calibration import REMEDY, CalibrationInput
+from hmnet_ros.nodes.core.diagnostics import ERROR, OK, WARN, Status
+from hmnet_ros.nodes.core.fusion import autoware_label, for_fusion, fusion_refusal
+from hmnet_ros.nodes.core.interfaces import ROIS, ROIS_INFO, TIMINGS
+from hmnet_ros.nodes.core.running import run_node
+from hmnet_ros.nodes.core.runtime import message_class
+from hmnet_ros.nodes.core.topics import advertise
 from hmnet_ros.nodes.detection import DetectionNode
-from hmnet_ros.nodes.diagnostics import ERROR, OK, WARN, Verdict
-from hmnet_ros.nodes.fusion import autoware_label, for_fusion, fusion_refusal
-from hmnet_ros.nodes.interfaces import ROIS, ROIS_INFO, TIMINGS
-from hmnet_ros.nodes.running import run_node
-from hmnet_ros.nodes.runtime import message_class
-from hmnet_ros.nodes.topics import advertise
 
 
 class AutowareNode(DetectionNode):
@@ -47,8 +47,8 @@ class AutowareNode(DetectionNode):
     def frame_id(self) -> str:
         return super().frame_id() or self._calibration.frame_id
 
-    def verdicts(self) -> dict[str, Verdict]:
-        return super().verdicts() | {"calibration": self._judge_calibration()}
+    def statuses(self) -> dict[str, Status]:
+        return super().statuses() | {"calibration": self._judge_calibration()}
 
     def publish_result(self, result: Detections, header: Header) -> None:
         try:
@@ -60,7 +60,7 @@ class AutowareNode(DetectionNode):
         self._publish_timings(header)
         super().publish_result(result, header)
 
-    def _lens(self, frame_id: str) -> Lens | None:
+    def _lens(self, frame_id: str) -> CameraModel | None:
         """What rectifies boxes. Raises :class:`CalibrationError` if fusion cannot use any."""
         if not frame_id:
             raise CalibrationError(
@@ -69,33 +69,35 @@ class AutowareNode(DetectionNode):
         if not self.settings.rectify:
             return None
         try:
-            return Lens(self._calibration.info, self.live.engine.sensor, self._calibration.source)
+            return CameraModel(
+                self._calibration.info, self.live.engine.sensor, self._calibration.source
+            )
         except CalibrationError as error:
             raise CalibrationError(f"{error}: {REMEDY}") from error
 
-    def _judge_calibration(self) -> Verdict:
+    def _judge_calibration(self) -> Status:
         if self.live.camera.sensor is None:
-            return Verdict(OK, "waiting for events")
+            return Status(OK, "waiting for events")
         try:
             lens = self._lens(self.frame_id())
         except CalibrationError as error:
-            return Verdict(ERROR, "ROIs withheld", str(error))
+            return Status(ERROR, "ROIs withheld", str(error))
         if lens is None:
             info = self._calibration.info
             if info is not None and (cause := fusion_refusal(for_fusion(info, rectified=False))):
-                return Verdict(ERROR, "fusion refuses the lens", f"{cause}: set rectify to true")
-        fine = Verdict(OK, "boxes are rectified" if lens else "boxes are in the distorted image")
+                return Status(ERROR, "fusion refuses the lens", f"{cause}: set rectify to true")
+        fine = Status(OK, "boxes are rectified" if lens else "boxes are in the distorted image")
         if self._infos.get_subscription_count() or self._calibration.info is None:
             return fine
         remedy = f"have fusion read {self._infos.topic_name}"
         if self._calibration.received is None:
             cause = f"none arrives on {self._calibration.topic}"
-            return Verdict(WARN, "fusion has no camera_info", f"{cause}: {remedy}")
+            return Status(WARN, "fusion has no camera_info", f"{cause}: {remedy}")
         if cause := fusion_refusal(self._calibration.received):
-            return Verdict(ERROR, "fusion refuses the camera_info", f"{cause}: {remedy}")
+            return Status(ERROR, "fusion refuses the camera_info", f"{cause}: {remedy}")
         return fine
 
-    def _publish_rois(self, result: Detections, header: Header, lens: Lens | None) -> None:
+    def _publish_rois(self, result: Detections, header: Header, lens: CameraModel | None) -> None:
         if self._calibration.info is not None:
             fields = asdict(for_fusion(self._calibration.info, rectified=lens is not None))
             self._infos.publish(CameraInfo(header=header, **fields))

@@ -9,34 +9,34 @@ from typing import Any
 from rclpy.node import Node
 
 from hmnet_ros.errors import CalibrationError, HmnetError, MessageError
-from hmnet_ros.nodes import diagnostics
-from hmnet_ros.nodes.calibration import REMEDY
-from hmnet_ros.nodes.declaring import declare_parameters
-from hmnet_ros.nodes.diagnostics import OK, WARN, Diagnostics, Verdict
-from hmnet_ros.nodes.interfaces import DEPTH_IN, DEPTH_INFO_IN, DETECTIONS_IN, MARKERS, SOLIDS
-from hmnet_ros.nodes.parameters import Boxes3dParameters
-from hmnet_ros.nodes.running import Program, run_node
-from hmnet_ros.nodes.runtime import steady_timer
-from hmnet_ros.nodes.solid_output import lift, markers
-from hmnet_ros.nodes.topics import advertise, subscribe
+from hmnet_ros.nodes.core import diagnostics
+from hmnet_ros.nodes.core.box3d_output import backproject, markers
+from hmnet_ros.nodes.core.calibration import REMEDY
+from hmnet_ros.nodes.core.declaring import declare_parameters
+from hmnet_ros.nodes.core.diagnostics import OK, WARN, Diagnostics, Status
+from hmnet_ros.nodes.core.interfaces import DEPTH_IN, DEPTH_INFO_IN, DETECTIONS_IN, MARKERS, SOLIDS
+from hmnet_ros.nodes.core.parameters import Boxes3dParameters
+from hmnet_ros.nodes.core.running import Program, run_node
+from hmnet_ros.nodes.core.runtime import steady_timer
+from hmnet_ros.nodes.core.topics import advertise, subscribe
 
 _INPUTS = DETECTIONS_IN, DEPTH_IN, DEPTH_INFO_IN
 """In the order of the joiner's inlets."""
 _SILENCE_S = 2.0
 _START_S = 5.0
 """The nodes that feed this one must first load their models."""
-_NO_FRAME_ID = Verdict(WARN, "no frame id", "nothing can place the boxes: set frame_id")
+_NO_FRAME_ID = Status(WARN, "no frame id", "nothing can place the boxes: set frame_id")
 
 
 class Boxes3dNode(Program, Node):
     def __init__(self) -> None:
         try:
-            from hmnet_ros.nodes.joining import Joiner
+            from hmnet_ros.nodes.core.synchronizer import Synchronizer
         except ModuleNotFoundError as error:
             raise HmnetError(f"{error}: 3D boxes need a ROS installation that has it") from error
         super().__init__("hmnet_boxes3d", automatically_declare_parameters_from_overrides=True)
         self._slop_s = declare_parameters(self, Boxes3dParameters).slop / 1000
-        self._joiner = Joiner(self._slop_s, self._on_match)
+        self._joiner = Synchronizer(self._slop_s, self._on_match)
         self._solids = advertise(self, SOLIDS)
         self._markers = advertise(self, MARKERS)
         self._diagnostics = Diagnostics(self)
@@ -46,7 +46,7 @@ class Boxes3dNode(Program, Node):
         ]
         self._matched_s = time.monotonic() + _START_S
         self._heard_s = [self._matched_s] * len(_INPUTS)
-        self._verdict, self._frame_id = Verdict(OK, "waiting for input"), ""
+        self._verdict, self._frame_id = Status(OK, "waiting for input"), ""
         steady_timer(self, diagnostics.PERIOD_S, self._report)
 
     def _on_message(self, inlet: int, message: Any) -> None:
@@ -59,29 +59,29 @@ class Boxes3dNode(Program, Node):
             if depth.header.frame_id != self._frame_id:
                 frames = f"{self._frame_id[:40]!r} and {depth.header.frame_id[:40]!r}"
                 raise MessageError(f"detections and depth must be of one camera, not of {frames}")
-            lifted = lift(detections, depth, info)
+            lifted = backproject(detections, depth, info)
         except CalibrationError as error:
-            self._verdict = Verdict(WARN, "3D boxes withheld", f"{error}: {REMEDY}")
+            self._verdict = Status(WARN, "3D boxes withheld", f"{error}: {REMEDY}")
         except MessageError as error:
-            self._verdict = Verdict(WARN, "3D boxes withheld", str(error))
+            self._verdict = Status(WARN, "3D boxes withheld", str(error))
         else:
-            self._verdict = Verdict(OK, "running") if self._frame_id else _NO_FRAME_ID
+            self._verdict = Status(OK, "running") if self._frame_id else _NO_FRAME_ID
             self._solids.publish(lifted)
             if self._markers.get_subscription_count():
                 self._markers.publish(markers(lifted))
 
     def _report(self) -> None:
-        verdict, lately_s = self._verdict, time.monotonic() - _SILENCE_S
+        status, lately_s = self._verdict, time.monotonic() - _SILENCE_S
         silent = [
             t for t, heard_s in zip(self._topics, self._heard_s, strict=True) if heard_s < lately_s
         ]
         if silent:
             cause = f"nothing arrives on {', '.join(silent)}: check the nodes that publish there"
-            verdict = Verdict(WARN, "waiting for input", cause)
+            status = Status(WARN, "waiting for input", cause)
         elif self._matched_s < min(lately_s, min(self._heard_s) - _SILENCE_S / 2):
             cause = f"no stamps lie within {1000 * self._slop_s:g} ms of each other"
-            verdict = Verdict(WARN, "3D boxes withheld", f"{cause}: raise slop, or the rates")
-        self._diagnostics.publish({"stream": verdict}, self._frame_id, {})
+            status = Status(WARN, "3D boxes withheld", f"{cause}: raise slop, or the rates")
+        self._diagnostics.publish({"stream": status}, self._frame_id, {})
 
 
 def main() -> int:

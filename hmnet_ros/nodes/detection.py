@@ -5,10 +5,10 @@ from __future__ import annotations
 from std_msgs.msg import Header
 
 from hmnet_ros.inference import Detections
-from hmnet_ros.nodes.base import HmnetNode
-from hmnet_ros.nodes.box_output import BoxOutput
-from hmnet_ros.nodes.interfaces import CLASSES
-from hmnet_ros.nodes.running import run_node
+from hmnet_ros.nodes.core.base import HmnetNode
+from hmnet_ros.nodes.core.box_output import BoxOutput
+from hmnet_ros.nodes.core.interfaces import CLASSES
+from hmnet_ros.nodes.core.running import run_node
 
 
 class DetectionNode(HmnetNode):

@@ -22,14 +22,14 @@ from hmnet_ros.events import SECOND
 from hmnet_ros.events.windows import MAX_GAP_NS
 from hmnet_ros.geometry.calibration import Calibration
 from hmnet_ros.msg import Stats
-from hmnet_ros.nodes.runtime import message_class
+from hmnet_ros.nodes.core.runtime import message_class
 from hmnet_ros.recordings.calibrated import calibrated, calibrated_topics
-from hmnet_ros.recordings.recording import Delivery, Recording
+from hmnet_ros.recordings.recording import BagMessage, Recording
 
 _SETTLE_S = 0.5
 """A subscriber learns of the match later than the publisher, and may yet change an image's type."""
 _READ_AHEAD = 64
-_MOST_BACKLOG_MS = 100.0
+_MAX_BACKLOG_MS = 100.0
 
 
 class Player(Node):
@@ -103,7 +103,7 @@ class Player(Node):
             _SETTLE_S
         )  # subscribers discard what they have not taken from a publisher that left
 
-    def _deliveries(self, loop: bool) -> Iterator[Delivery]:
+    def _deliveries(self, loop: bool) -> Iterator[BagMessage]:
         while True:
             messages = self._recording.ros2_deliveries(
                 lambda text: self.get_logger().warning(text, throttle_duration_sec=5.0)
@@ -114,7 +114,7 @@ class Player(Node):
 
     def _is_behind(self) -> bool:
         return any(
-            stats.backlog_ms > _MOST_BACKLOG_MS
+            stats.backlog_ms > _MAX_BACKLOG_MS
             and self.count_publishers(self.resolve_topic_name(topic))
             for topic, stats in self._stats.items()
         )
@@ -131,7 +131,7 @@ class Player(Node):
         return time.monotonic() - started_s
 
 
-def _read_ahead(deliveries: Iterator[Delivery]) -> Iterator[Delivery]:
+def _read_ahead(deliveries: Iterator[BagMessage]) -> Iterator[BagMessage]:
     """Read on another thread, so that unpacking a compressed chunk does not upset the timing."""
     with ThreadPoolExecutor(1) as reader:
         coming = deque(reader.submit(next, deliveries, None) for _ in range(_READ_AHEAD))

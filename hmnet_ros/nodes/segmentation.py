@@ -5,9 +5,9 @@ from __future__ import annotations
 from std_msgs.msg import Header
 
 from hmnet_ros.inference import Segmentation
-from hmnet_ros.nodes.dense import DenseNode
-from hmnet_ros.nodes.interfaces import LABEL_CLASSES, LABELS
-from hmnet_ros.nodes.running import run_node
+from hmnet_ros.nodes.core.dense import DenseNode
+from hmnet_ros.nodes.core.interfaces import LABEL_CLASSES, LABELS
+from hmnet_ros.nodes.core.running import run_node
 
 
 class SegmentationNode(DenseNode):

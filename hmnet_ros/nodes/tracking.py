@@ -11,15 +11,15 @@ from std_msgs.msg import Header
 from vision_msgs.msg import BoundingBox2D, Detection2DArray
 
 from hmnet_ros import msg
-from hmnet_ros.boxes import check_box
 from hmnet_ros.errors import SettingError
+from hmnet_ros.geometry.boxes import check_box
 from hmnet_ros.inference import Follower, Track
-from hmnet_ros.nodes.base import HmnetNode
-from hmnet_ros.nodes.box_output import BoxOutput, class_name, corners
-from hmnet_ros.nodes.diagnostics import OK, WARN, Verdict
-from hmnet_ros.nodes.interfaces import DETECTIONS_IN, TARGET, TARGET_ID, TRACK
-from hmnet_ros.nodes.running import run_node
-from hmnet_ros.nodes.topics import advertise, subscribe
+from hmnet_ros.nodes.core.base import HmnetNode
+from hmnet_ros.nodes.core.box_output import BoxOutput, class_name, corners
+from hmnet_ros.nodes.core.diagnostics import OK, WARN, Status
+from hmnet_ros.nodes.core.interfaces import DETECTIONS_IN, TARGET, TARGET_ID, TRACK
+from hmnet_ros.nodes.core.running import run_node
+from hmnet_ros.nodes.core.topics import advertise, subscribe
 
 
 class TrackingNode(HmnetNode):
@@ -73,20 +73,20 @@ class TrackingNode(HmnetNode):
         found = [(box, result.score, name, identity)]
         self._boxes.publish(found if result.state == "tracking" else [], header)
 
-    def verdicts(self) -> dict[str, Verdict]:
-        return super().verdicts() | {"target": self._judge_target()}
+    def statuses(self) -> dict[str, Status]:
+        return super().statuses() | {"target": self._judge_target()}
 
-    def _judge_target(self) -> Verdict:
+    def _judge_target(self) -> Status:
         state, choose = self._follower.latest.state, "set target or target_id, or publish to either"
         if self.live.counters.events and not self.live.counters.steps:
             remedy = "the tracker needs 2 or more a second: set image_topic"
-            return Verdict(WARN, "waiting for frames", remedy)
+            return Status(WARN, "waiting for frames", remedy)
         if self._wanted_id:
             cause = f"no id {self._wanted_id} on {self._detections.topic_name}"
-            return Verdict(WARN, "waiting for a target", cause)
+            return Status(WARN, "waiting for a target", cause)
         if state == "tracking":
-            return Verdict(OK, "tracking")
-        return Verdict(WARN, "target lost" if state == "lost" else "waiting for a target", choose)
+            return Status(OK, "tracking")
+        return Status(WARN, "target lost" if state == "lost" else "waiting for a target", choose)
 
     def _on_box(self, box: BoundingBox2D) -> None:
         self._choose(corners(box))

@@ -24,11 +24,11 @@ from hmnet_ros.errors import HmnetError
 from hmnet_ros.events import SECOND
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.inference import Depth, Detections, Result, Segmentation, Track
-from hmnet_ros.inference.tracker import State
+from hmnet_ros.inference.tracker import TrackState
 from hmnet_ros.models.hmnet import WARM_UP_STEPS
-from hmnet_ros.nodes.box_output import corners
-from hmnet_ros.nodes.interfaces import DEPTH, DETECTIONS, LABELS, TRACK
-from hmnet_ros.nodes.runtime import message_class
+from hmnet_ros.nodes.core.box_output import corners
+from hmnet_ros.nodes.core.interfaces import DEPTH, DETECTIONS, LABELS, TRACK
+from hmnet_ros.nodes.core.runtime import message_class
 
 _OUTPUTS = {
     "detection": DETECTIONS,
@@ -89,7 +89,7 @@ def _as_result(message: Any, classes: Sequence[str], offset_ns: int) -> Result:
         pixels = CvBridge().imgmsg_to_cv2(message)
         return Segmentation(t_ns, pixels) if message.encoding == "mono8" else Depth(t_ns, pixels)
     if isinstance(message, msg.Track):
-        state = get_args(State)[message.state]
+        state = get_args(TrackState)[message.state]
         return Track(t_ns, message.box, message.score, state, message.target)
     guesses = [d.results[0].hypothesis for d in message.detections]
     return Detections(

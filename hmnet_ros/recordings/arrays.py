@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmnet_ros.events import Events
-from hmnet_ros.recordings.bare import CHUNK, ColumnFile
+from hmnet_ros.recordings.event_file import CHUNK, ColumnFile
 
 _NAMES = "txyp"
-_MOST_DISORDER = 0.2
+_MAX_DISORDER = 0.2
 """If the first column falls in more of its rows than this, it is not time."""
 
 
@@ -33,7 +33,7 @@ class Arrays(ColumnFile):
     def _chunks(self, from_us: int) -> Iterator[Events]:
         zipped = self.path.suffix.lower() == ".npz"
         for t, *rest in self._from_npz() if zipped else self._from_npy():
-            if np.count_nonzero(t[1:] < t[:-1]) > max(1, _MOST_DISORDER * len(t)):
+            if np.count_nonzero(t[1:] < t[:-1]) > max(1, _MAX_DISORDER * len(t)):
                 raise ValueError("its times do not rise: the order must be t, x, y, p")
             yield self._events(t, *rest)
 

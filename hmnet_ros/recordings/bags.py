@@ -27,7 +27,7 @@ from hmnet_ros.events import Events, Frame
 from hmnet_ros.events.camera import CameraStream
 from hmnet_ros.events.images import decode_image
 from hmnet_ros.events.messages import CAMERA_INFO, EVENT_LAYOUTS, IMAGE_TYPES, Message, typestore
-from hmnet_ros.recordings.recording import Delivery, Recording, Topic
+from hmnet_ros.recordings.recording import BagMessage, Recording, Topic
 from hmnet_ros.recordings.storage.base import Storage
 from hmnet_ros.recordings.storage.compression import unpack_message
 from hmnet_ros.recordings.storage.parts import ROS1_ENDINGS, find_parts, open_part
@@ -147,17 +147,17 @@ class Bag(Recording):
                 )
             yield from items
 
-    def deliveries(self) -> Iterator[Delivery]:
+    def deliveries(self) -> Iterator[BagMessage]:
         return self._deliveries(self.topics)
 
-    def _deliveries(self, topics: list[Topic]) -> Iterator[Delivery]:
+    def _deliveries(self, topics: list[Topic]) -> Iterator[BagMessage]:
         names, failures = {topic.name for topic in topics}, dict[Path, str]()
         for file, storage in self._parts.items():
             with _failure_kept(failures, file):
                 for topic, arrival_ns, data in storage.messages(names):
                     data = unpack_message(data) if self._serialisation == "cdr" else data
                     message = Message(topic.type, data, self._serialisation)
-                    yield Delivery(arrival_ns, topic.name, message)
+                    yield BagMessage(arrival_ns, topic.name, message)
             if file in failures:
                 self._note_damage(file, failures[file])
 
@@ -175,7 +175,7 @@ def _failure_kept(failures: dict[Path, str], file: Path) -> Iterator[None]:
         failures[file] = f"is damaged ({' '.join(str(error).split()) or type(error).__name__})"
 
 
-def write_bag(path: Path, topics: Sequence[Topic], deliveries: Iterable[Delivery]) -> None:
+def write_bag(path: Path, topics: Sequence[Topic], deliveries: Iterable[BagMessage]) -> None:
     """Write a new ROS 2 bag, in the SQLite storage that every distribution plays.
 
     The messages keep their order. Bags are read by time of arrival, so where that falls, the bag's

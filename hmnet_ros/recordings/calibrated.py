@@ -14,7 +14,7 @@ from hmnet_ros.events.messages import (
     read_event_message,
 )
 from hmnet_ros.geometry.calibration import Calibration
-from hmnet_ros.recordings.recording import Delivery, Topic
+from hmnet_ros.recordings.recording import BagMessage, Topic
 from hmnet_ros.recordings.topics import beside
 
 _PERIOD_NS = 40 * MS
@@ -27,7 +27,7 @@ def calibrated_topics(topics: Sequence[Topic]) -> list[Topic]:
     return [*(topic for topic in topics if topic.type != CAMERA_INFO), info]
 
 
-def calibrated(deliveries: Iterable[Delivery], calibration: Calibration) -> Iterator[Delivery]:
+def calibrated(deliveries: Iterable[BagMessage], calibration: Calibration) -> Iterator[BagMessage]:
     """The messages for :func:`calibrated_topics`. The calibration has the events' header."""
     sent_ns = None
     for delivery in deliveries:
@@ -37,6 +37,6 @@ def calibrated(deliveries: Iterable[Delivery], calibration: Calibration) -> Iter
             with suppress(MessageError):
                 info = camera_info_message(read_event_message(message).header, calibration)
                 sent_ns = arrival_ns
-                yield Delivery(arrival_ns, beside(topic, "camera_info"), info)
+                yield BagMessage(arrival_ns, beside(topic, "camera_info"), info)
         if message.type != CAMERA_INFO:
             yield delivery

@@ -9,7 +9,7 @@ from hmnet_ros.errors import RecordingError, SettingError
 from hmnet_ros.recordings.aedat4 import Aedat4
 from hmnet_ros.recordings.arrays import Arrays
 from hmnet_ros.recordings.bags import Bag
-from hmnet_ros.recordings.bare import ColumnFile
+from hmnet_ros.recordings.event_file import ColumnFile
 from hmnet_ros.recordings.hdf5 import Hdf5
 from hmnet_ros.recordings.prophesee import Prophesee
 from hmnet_ros.recordings.recording import Recording

@@ -13,7 +13,7 @@ import numpy as np
 
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import Events, Frame
-from hmnet_ros.recordings.bare import CHUNK, ColumnFile, with_frames
+from hmnet_ros.recordings.event_file import CHUNK, ColumnFile, with_frames
 from hmnet_ros.recordings.recording import DRIVER_TOPICS
 from hmnet_ros.recordings.time_units import UNITS_NS
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import Events
 from hmnet_ros.events.codecs import PayloadDecoder
-from hmnet_ros.recordings.bare import CHUNK, BareRecording
+from hmnet_ros.recordings.event_file import CHUNK, EventFile
 
 _HEADER = re.compile(rb"(?:% (?!end\b).*\n)*(?:% end.*\n)?")
 _LONGEST_HEADER = 1 << 16
@@ -24,7 +24,7 @@ _PIXEL_EVENTS = (b"\x00\x08", b"\x0c\x08")
 _TIME_HIGH = 8
 
 
-class Prophesee(BareRecording):
+class Prophesee(EventFile):
     format = "Prophesee"
 
     def __init__(self, path: Path, sensor: tuple[int, int] | None) -> None:

@@ -47,7 +47,7 @@ DRIVER_TOPICS = (
 """As libcaer_driver offers them."""
 
 
-class Delivery(NamedTuple):
+class BagMessage(NamedTuple):
     """A message as it reached the recorder."""
 
     arrival_ns: int
@@ -111,7 +111,7 @@ class Recording(ABC):
         self.counters.events += len(events)
         return events
 
-    def deliveries(self) -> Iterator[Delivery]:
+    def deliveries(self) -> Iterator[BagMessage]:
         """The contents as messages, for playing."""
         yield from as_deliveries(self, self.width, self.height)
         self.require_events()
@@ -124,7 +124,7 @@ class Recording(ABC):
                 "record the camera's event stream too"
             )
 
-    def ros2_deliveries(self, warn: Callable[[str], object]) -> Iterator[Delivery]:
+    def ros2_deliveries(self, warn: Callable[[str], object]) -> Iterator[BagMessage]:
         """The same as ROS 2 sends them, without any ROS 1 message too damaged to translate."""
         for delivery in self.deliveries():
             try:
@@ -133,7 +133,7 @@ class Recording(ABC):
                 warn(f"skipped a message: {error}")
 
 
-def as_deliveries(items: Iterable[Events | Frame], width: int, height: int) -> Iterator[Delivery]:
+def as_deliveries(items: Iterable[Events | Frame], width: int, height: int) -> Iterator[BagMessage]:
     """Messages as a driver would send them, each arriving at the time that the stream has reached.
 
     A stray arrives with the events around it.
@@ -145,10 +145,12 @@ def as_deliveries(items: Iterable[Events | Frame], width: int, height: int) -> I
         if isinstance(item, Frame):
             if 0 < item.t_ns - arrival_ns <= MAX_GAP_NS:  # frames go on when events cease
                 arrival_ns = item.t_ns
-            yield Delivery(arrival_ns, IMAGE_TOPIC, image_message(item, _FRAME_ID))
+            yield BagMessage(arrival_ns, IMAGE_TOPIC, image_message(item, _FRAME_ID))
         else:
             header = Header(int(item.t_ns[0]), _FRAME_ID)
-            yield Delivery(arrival_ns, EVENTS_TOPIC, event_packet(item, header, width, height, seq))
+            yield BagMessage(
+                arrival_ns, EVENTS_TOPIC, event_packet(item, header, width, height, seq)
+            )
             seq += 1
 
 

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from hmnet_ros.common.jit import kernel
 from hmnet_ros.events import MS, Events, Frame
 from hmnet_ros.inference import Detections, Result, Segmentation, Track
-from hmnet_ros.jit import kernel
 from hmnet_ros.models.ceutrack import TrackerSpec
 from hmnet_ros.models.hmnet import ModelSpec
 from hmnet_ros.render.painters import Picture, paint_boxes, paint_depth, paint_labels, paint_track
@@ -20,7 +20,7 @@ Column = NDArray[np.integer]
 _TRAIL_NS = 20 * MS
 _KEPT_NS = 200 * MS
 _STALE_FRAME_NS = 500 * MS
-_LEAST_WIDTH = 600
+_MIN_WIDTH = 600
 _POLARITY_COLOURS = np.array([(70, 130, 255), (255, 95, 80)], np.uint8)
 
 
@@ -73,7 +73,7 @@ class Overlay:
         """An RGB picture of the result's instant. Small sensors are enlarged by a whole factor."""
         # Under a map, events would hide the frame.
         picture = self.scene(result.t_ns, sensor, both=isinstance(result, Detections | Track))
-        zoom = min(-(-_LEAST_WIDTH // sensor[0]), 4)
+        zoom = min(-(-_MIN_WIDTH // sensor[0]), 4)
         large = cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)
         if isinstance(result, Detections):
             paint_boxes(large, result, spec.classes, zoom)

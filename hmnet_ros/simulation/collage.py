@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from hmnet_ros.simulation.chance import Chance
-from hmnet_ros.simulation.scene import View
+from hmnet_ros.common.rng import Rng
 from hmnet_ros.simulation.sensor import Brightness
+from hmnet_ros.simulation.world.scene import View
 
 Matrix = NDArray[np.float64]
 """A 3x3 affine map, between coordinates in which the first pixel reaches from 0 to 1."""
@@ -62,15 +62,15 @@ class Motion:
     stop_s: float = math.inf
 
     @staticmethod
-    def draw(chance: Chance, max_speed: float) -> Motion:
-        speed, heading = chance.spread(6, max_speed), chance.gauss(0, 0.6) + chance.choice([0, 3])
-        shake = chance.spread(0.2, 3) * chance.happens(0.6)
+    def draw(rng: Rng, max_speed: float) -> Motion:
+        speed, heading = rng.log_uniform(6, max_speed), rng.gauss(0, 0.6) + rng.choice([0, 3])
+        shake = rng.log_uniform(0.2, 3) * rng.bernoulli(0.6)
         return Motion(
             (speed * math.cos(heading), speed * math.sin(heading)),
-            chance.around(0.8) * chance.happens(0.6),
-            chance.gauss(0, 0.1),
-            (chance.gauss(0, shake / 2), chance.gauss(0, shake)),
-            chance.uniform(8, 50),
+            rng.around(0.8) * rng.bernoulli(0.6),
+            rng.gauss(0, 0.1),
+            (rng.gauss(0, shake / 2), rng.gauss(0, shake)),
+            rng.uniform(8, 50),
         )
 
     def at(self, t: float, source: Any, target: Any) -> Matrix:

@@ -9,20 +9,20 @@ from pathlib import Path
 
 import numpy as np
 
+from hmnet_ros.common.files import written_whole
 from hmnet_ros.events import SECOND, Events, Frame
 from hmnet_ros.events.messages import CAMERA_INFO, camera_info, deserialise, header_of
-from hmnet_ros.files import written_whole
 from hmnet_ros.recordings.bags import write_bag
 from hmnet_ros.recordings.recording import (
     DRIVER_TOPICS,
     IMAGE_TOPIC,
-    Delivery,
+    BagMessage,
     Topic,
     as_deliveries,
 )
-from hmnet_ros.simulation.camera import Camera
-from hmnet_ros.simulation.drive import Drive, Moment
-from hmnet_ros.simulation.scene import CLASSES, SURFACES
+from hmnet_ros.simulation.sequence import Moment, SimulatedSequence
+from hmnet_ros.simulation.world.camera import Camera
+from hmnet_ros.simulation.world.scene import CLASSES, SURFACES
 
 FORMAT_VERSION = 1
 _INFO_TOPIC = Topic("/event_camera/camera_info", CAMERA_INFO, True, 10)
@@ -30,7 +30,7 @@ _START_NS = 1_700_000_000 * SECOND
 """To ROS, a stamp of zero means no time at all."""
 
 
-def export_drive(drive: Drive, folder: Path) -> None:
+def export_drive(drive: SimulatedSequence, folder: Path) -> None:
     """Write the bag, ``labels.json``, and each frame's masks and depth in ``truth/``."""
     camera = drive.scene.camera
     labels: list[dict[str, object]] = []
@@ -80,7 +80,7 @@ def export_items(items: Iterable[Events | Frame], sensor: tuple[int, int], folde
         write_bag(partial, DRIVER_TOPICS, as_deliveries(later, *sensor))
 
 
-def _objects(drive: Drive, moment: Moment) -> list[dict[str, object]]:
+def _objects(drive: SimulatedSequence, moment: Moment) -> list[dict[str, object]]:
     view, camera = moment.view, drive.scene.camera
     boxes = np.clip(view.boxes, 0, [camera.width, camera.height] * 2).round(2).tolist()
     return [
@@ -95,7 +95,7 @@ def _objects(drive: Drive, moment: Moment) -> list[dict[str, object]]:
     ]
 
 
-def _with_calibration(deliveries: Iterator[Delivery], camera: Camera) -> Iterator[Delivery]:
+def _with_calibration(deliveries: Iterator[BagMessage], camera: Camera) -> Iterator[BagMessage]:
     focal, cx, cy = camera.intrinsics
     for delivery in deliveries:
         yield delivery
@@ -103,4 +103,4 @@ def _with_calibration(deliveries: Iterator[Delivery], camera: Camera) -> Iterato
             header = header_of(deserialise(delivery.message))
             # To ROS, the middle of the first pixel is at 0.
             info = camera_info(header, camera.width, camera.height, (focal, cx - 0.5, cy - 0.5))
-            yield Delivery(delivery.arrival_ns, _INFO_TOPIC.name, info)
+            yield BagMessage(delivery.arrival_ns, _INFO_TOPIC.name, info)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hmnet_ros.common.rng import Rng
 from hmnet_ros.events import MS, Events, Frame
-from hmnet_ros.simulation.chance import Chance
 from hmnet_ros.simulation.filming import film
-from hmnet_ros.simulation.scene import Scene, View
 from hmnet_ros.simulation.sensor import Exposure, Noise, in_time_order
+from hmnet_ros.simulation.world.scene import Scene, View
 
 SHOT_NS = 10 * MS
 
@@ -36,16 +36,16 @@ class Footage:
     """Films a scene from ``start_s`` on, once, to be developed in any light."""
 
     scene: Scene
-    chance: Chance
+    rng: Rng
     shots: int
     interval_ns: int = SHOT_NS
     start_s: float = 0.0
 
     def __post_init__(self) -> None:
-        filmed = film(self.scene, self.chance, self.interval_ns, self.start_s)
+        filmed = film(self.scene, self.rng, self.interval_ns, self.start_s)
         self._shots = list(islice(filmed, self.shots + 1))
         first = self._shots[0].brightness
-        self._noise, self._exposure = Noise(self.chance, first), Exposure(self.chance, first)
+        self._noise, self._exposure = Noise(self.rng, first), Exposure(self.rng, first)
 
     def frames(self, light: Light) -> Iterator[tuple[Frame, Events, View]]:
         reach = light.shots_exposed // 2

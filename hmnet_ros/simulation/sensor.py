@@ -9,15 +9,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from hmnet_ros.common.jit import kernel
+from hmnet_ros.common.rng import Rng
 from hmnet_ros.events import MS, SECOND, Events
-from hmnet_ros.jit import kernel
-from hmnet_ros.simulation.chance import Chance
 
 Brightness = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
-class Pixels:
+class SensorParams:
     """How the pixels answer to light."""
 
     threshold: float = 0.25
@@ -35,15 +35,15 @@ class Pixels:
     """Standard deviation of the lens's blur, in pixels."""
 
     @staticmethod
-    def draw(chance: Chance) -> Pixels:
-        return Pixels(
-            threshold=chance.spread(0.14, 0.5),
-            off_ratio=chance.spread(0.7, 1.4),
-            spread=chance.uniform(0.04, 0.25),
-            refractory_ns=int(chance.spread(0.1, 6) * MS),
-            lag_ns=int(chance.spread(0.3, 8) * MS),
-            dark_level=chance.spread(0.004, 0.06),
-            blur=chance.uniform(0.3, 0.85),
+    def draw(rng: Rng) -> SensorParams:
+        return SensorParams(
+            threshold=rng.log_uniform(0.14, 0.5),
+            off_ratio=rng.log_uniform(0.7, 1.4),
+            spread=rng.uniform(0.04, 0.25),
+            refractory_ns=int(rng.log_uniform(0.1, 6) * MS),
+            lag_ns=int(rng.log_uniform(0.3, 8) * MS),
+            dark_level=rng.log_uniform(0.004, 0.06),
+            blur=rng.uniform(0.3, 0.85),
         )
 
     def focus(self, brightness: Brightness) -> Brightness:
@@ -98,17 +98,19 @@ def _fire(
 class EventSimulator:
     """Turns a sequence of brightness images, the first at time zero, into noiseless events."""
 
-    def __init__(self, first: Brightness, pixels: Pixels, rng: np.random.Generator) -> None:
+    def __init__(
+        self, first: Brightness, pixels: SensorParams, generator: np.random.Generator
+    ) -> None:
         self._pixels, self._t_ns = pixels, 0
         self._level = np.log(first + np.float32(pixels.dark_level))
-        mismatch = np.exp(pixels.spread * rng.standard_normal((2, *first.shape), np.float32))
+        mismatch = np.exp(pixels.spread * generator.standard_normal((2, *first.shape), np.float32))
         self._thresholds = (
             mismatch
             * np.array([pixels.off_ratio, 1], np.float32)[:, None, None]
             * np.float32(pixels.threshold)
         )
         # A sensor that has been running has each pixel somewhere between its thresholds.
-        head_start = rng.uniform(-0.9, 0.9, first.shape).astype(np.float32)
+        head_start = generator.uniform(-0.9, 0.9, first.shape).astype(np.float32)
         self._reference = self._level + head_start * self._thresholds.min(0)
         self._ready_ns = np.zeros(first.shape, np.int64)
 
@@ -148,50 +150,52 @@ class Noise:
     room, and hot pixels from tens to thousands of events a second.
     """
 
-    def __init__(self, chance: Chance, brightness: Brightness) -> None:
+    def __init__(self, rng: Rng, brightness: Brightness) -> None:
         height, width = brightness.shape
-        self._rng = rng = np.random.default_rng(chance.child_seed())
-        self._width, self._on_share = width, chance.uniform(0.35, 0.9)
-        background = chance.spread(0.002, 0.3) if chance.happens(0.6) else chance.spread(0.3, 4)
-        rates = background * rng.standard_exponential((height, width), np.float32)
-        if chance.happens(0.35):  # in dim light, the darkest pixels are by far the noisiest
-            darkness = (brightness + np.float32(0.01)) ** -chance.uniform(1, 3)
+        self._rng = generator = np.random.default_rng(rng.child_seed())
+        self._width, self._on_share = width, rng.uniform(0.35, 0.9)
+        background = rng.log_uniform(0.002, 0.3) if rng.bernoulli(0.6) else rng.log_uniform(0.3, 4)
+        rates = background * generator.standard_exponential((height, width), np.float32)
+        if rng.bernoulli(0.35):  # in dim light, the darkest pixels are by far the noisiest
+            darkness = (brightness + np.float32(0.01)) ** -rng.uniform(1, 3)
             rates *= (
-                np.minimum(darkness * (chance.spread(0.3, 8) / darkness.mean()), 80) / background
+                np.minimum(darkness * (rng.log_uniform(0.3, 8) / darkness.mean()), 80) / background
             )
-        hot = rng.integers(rates.size, size=int(chance.spread(0.5, 40) * rates.size / 90_000))
-        rates.flat[hot] = np.exp(rng.uniform(np.log(10), np.log(3000), len(hot)))
-        for _ in range(chance.choice([0] * 12 + [1, 2, 3])):
-            w, h = (int(chance.spread(4, 90)) for _ in range(2))
-            x, y = chance.randrange(width), chance.randrange(height)
-            rates[y : y + h, x : x + w] += chance.spread(10, 300) * min(1, 600 / (w * h))
+        hot = generator.integers(
+            rates.size, size=int(rng.log_uniform(0.5, 40) * rates.size / 90_000)
+        )
+        rates.flat[hot] = np.exp(generator.uniform(np.log(10), np.log(3000), len(hot)))
+        for _ in range(rng.choice([0] * 12 + [1, 2, 3])):
+            w, h = (int(rng.log_uniform(4, 90)) for _ in range(2))
+            x, y = rng.randrange(width), rng.randrange(height)
+            rates[y : y + h, x : x + w] += rng.log_uniform(10, 300) * min(1, 600 / (w * h))
         self._cumulative = np.cumsum(rates, dtype=np.float64)
 
     def between(self, start_ns: int, end_ns: int) -> Events:
         """Noise events in time order."""
-        rng, total = self._rng, self._cumulative[-1]
-        count = rng.poisson(total * (end_ns - start_ns) / SECOND)
-        pixel = rng.permutation(
-            np.searchsorted(self._cumulative, np.sort(rng.random(count)) * total)
+        generator, total = self._rng, self._cumulative[-1]
+        count = generator.poisson(total * (end_ns - start_ns) / SECOND)
+        pixel = generator.permutation(
+            np.searchsorted(self._cumulative, np.sort(generator.random(count)) * total)
         )
         y, x = np.divmod(pixel, self._width)
-        t_ns = np.sort(rng.integers(start_ns // 1000, end_ns // 1000, count)) * 1000
+        t_ns = np.sort(generator.integers(start_ns // 1000, end_ns // 1000, count)) * 1000
         return Events(
             t_ns,
             x.astype(np.uint16),
             y.astype(np.uint16),
-            (rng.random(count) < self._on_share).astype(np.uint8),
+            (generator.random(count) < self._on_share).astype(np.uint8),
         )
 
 
 class Exposure:
     """Turns brightness into 8-bit frames, with a gain fixed by the first image."""
 
-    def __init__(self, chance: Chance, first: Brightness) -> None:
-        self._rng = np.random.default_rng(chance.child_seed())
-        self._gamma = chance.uniform(0.55, 1.1)
-        self._gain = chance.uniform(0.16, 0.6) ** (1 / self._gamma) / max(float(first.mean()), 1e-3)
-        self._black, self._grain = chance.uniform(0, 12), chance.spread(0.5, 5)
+    def __init__(self, rng: Rng, first: Brightness) -> None:
+        self._rng = np.random.default_rng(rng.child_seed())
+        self._gamma = rng.uniform(0.55, 1.1)
+        self._gain = rng.uniform(0.16, 0.6) ** (1 / self._gamma) / max(float(first.mean()), 1e-3)
+        self._black, self._grain = rng.uniform(0, 12), rng.log_uniform(0.5, 5)
 
     def develop(self, brightness: Brightness) -> NDArray[np.uint8]:
         grain = self._grain * self._rng.standard_normal(brightness.shape, np.float32)
@@ -202,12 +206,12 @@ class Exposure:
 class FrameFault:
     """What spoils a camera's frames while its events go on: darkness, glare or motion blur."""
 
-    def __init__(self, chance: Chance) -> None:
-        kind = chance.choice(["dark", "dark", "blinded", "blurred"])
-        gains = {"dark": chance.spread(0.002, 0.1), "blinded": chance.spread(4, 80)}
+    def __init__(self, rng: Rng) -> None:
+        kind = rng.choice(["dark", "dark", "blinded", "blurred"])
+        gains = {"dark": rng.log_uniform(0.002, 0.1), "blinded": rng.log_uniform(4, 80)}
         self._gain, self._smear = np.float32(gains.get(kind, 1)), (1, 1)
         if kind == "blurred":
-            self._smear = round(chance.spread(5, 30)), chance.randint(1, 7)
+            self._smear = round(rng.log_uniform(5, 30)), rng.randint(1, 7)
 
     def spoil(self, brightness: Brightness) -> Brightness:
         return np.asarray(cv2.blur(brightness, self._smear), np.float32).clip(0) * self._gain

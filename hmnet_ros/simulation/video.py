@@ -11,16 +11,16 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from hmnet_ros.common.rng import Rng
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import SECOND, STEP_NS, Events, Frame
-from hmnet_ros.simulation.chance import Chance
-from hmnet_ros.simulation.sensor import EventSimulator, Noise, Pixels, in_time_order
+from hmnet_ros.simulation.sensor import EventSimulator, Noise, SensorParams, in_time_order
 
 _LINEAR = ((np.arange(256) / 255) ** 2.2).astype(np.float32)
-_PIXELS = Pixels(threshold=0.3, dark_level=0.03)
+_PIXELS = SensorParams(threshold=0.3, dark_level=0.03)
 
 
-def simulate_video(path: Path, sensor: tuple[int, int], chance: Chance) -> Iterator[Events | Frame]:
+def simulate_video(path: Path, sensor: tuple[int, int], rng: Rng) -> Iterator[Events | Frame]:
     """Its middle, scaled to fill the sensor, as grey frames and as events. It starts at time 0.
 
     Optical flow fills in a picture every 5 ms, or all motion would happen at the video's rate.
@@ -30,8 +30,8 @@ def simulate_video(path: Path, sensor: tuple[int, int], chance: Chance) -> Itera
     first = next(pictures, None)
     if first is None or not rate > 0:
         raise RecordingError(f"{path} is missing, or not a video that OpenCV can read")
-    simulator = EventSimulator(_light(first), _PIXELS, np.random.default_rng(chance.child_seed()))
-    noise, now_ns = Noise(chance, _light(first)), 0
+    simulator = EventSimulator(_light(first), _PIXELS, np.random.default_rng(rng.child_seed()))
+    noise, now_ns = Noise(rng, _light(first)), 0
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     places = np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in sensor)))
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from hmnet_ros.common.files import written_whole
 from hmnet_ros.errors import ModelError, SettingError
-from hmnet_ros.files import written_whole
 from hmnet_ros.models.hmnet import VARIANTS, HMNet
 from hmnet_ros.models.weights import Model, build_model, read_torch_file
 from hmnet_ros.training.optimiser import Optimiser

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hmnet_ros.training.processes import averaged
+from hmnet_ros.training.distributed import averaged
 
 _UNDECAYED = ("initial", "position_bias")
 _WEIGHT_DECAY = 0.03
@@ -26,7 +26,7 @@ class Float32Muon(torch.optim.Muon):
     """Orthogonalises in float32. Torch's bfloat16 doubles an iteration's time on an AVX2 CPU."""
 
     @torch.no_grad()
-    def step(self, closure: None = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             (a, b, c), momentum, rate = group["ns_coefficients"], group["momentum"], group["lr"]
             for weight in group["params"]:

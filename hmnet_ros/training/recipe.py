@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from hmnet_ros.common.settings import Settings, setting
+from hmnet_ros.common.tasks import TASKS
 from hmnet_ros.errors import SettingError
 from hmnet_ros.models import ceutrack, hmnet
-from hmnet_ros.settings import Settings, setting
-from hmnet_ros.simulation.generator import SceneGenerator
-from hmnet_ros.simulation.rigs import RIGS
-from hmnet_ros.simulation.scene import Scene
-from hmnet_ros.simulation.textures import Textures
-from hmnet_ros.tasks import TASKS
+from hmnet_ros.simulation.world.generator import SceneGenerator
+from hmnet_ros.simulation.world.rigs import RIGS
+from hmnet_ros.simulation.world.scene import Scene
+from hmnet_ros.simulation.world.textures import Textures
 from hmnet_ros.training.pretrained import MOBILENET
 
 

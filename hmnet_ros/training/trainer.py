@@ -13,28 +13,29 @@ import torch
 from torch import nn
 from tqdm import tqdm
 
+from hmnet_ros.common.files import refuse_existing
+from hmnet_ros.common.rng import Rng
+from hmnet_ros.datasets import LAYOUTS, Dataset, PictureDataset, find_dataset
 from hmnet_ros.errors import SettingError, TrainingError
-from hmnet_ros.files import refuse_existing
+from hmnet_ros.evaluation import protocols
 from hmnet_ros.inference import Perceiver
+from hmnet_ros.inference.backends.cpu import compile_attention
+from hmnet_ros.inference.backends.depthwise import compile_depthwise
 from hmnet_ros.inference.devices import choose_device
-from hmnet_ros.inference.tuned.cpu import compile_attention
-from hmnet_ros.inference.tuned.depthwise import compile_depthwise
 from hmnet_ros.models.ceutrack import CEUTrack
 from hmnet_ros.models.hmnet import HMNet
 from hmnet_ros.models.weights import Model, load_weights, save_weights
-from hmnet_ros.simulation.chance import Chance
-from hmnet_ros.training import processes, protocols
+from hmnet_ros.training import distributed
 from hmnet_ros.training.checkpoints import Checkpoint, save_checkpoint
-from hmnet_ros.training.datasets import LAYOUTS, Dataset, PictureDataset, find_dataset
-from hmnet_ros.training.excerpts import Excerpts
-from hmnet_ros.training.first_model import first_model
-from hmnet_ros.training.journal import Journal
+from hmnet_ros.training.create_model import create_model
+from hmnet_ros.training.metrics_logger import MetricsLogger
 from hmnet_ros.training.optimiser import Optimiser
 from hmnet_ros.training.recipe import Recipe
-from hmnet_ros.training.segments import Segments
-from hmnet_ros.training.snapshots import Snapshots
-from hmnet_ros.training.stills import Stills
-from hmnet_ros.training.tracking.pairs import Pairs
+from hmnet_ros.training.samplers.clips import ClipSampler
+from hmnet_ros.training.samplers.pairs import PairSampler
+from hmnet_ros.training.samplers.snapshots import SnapshotSampler
+from hmnet_ros.training.samplers.stills import StillSampler
+from hmnet_ros.training.samplers.synthetic import SyntheticSampler
 
 _SHARE_SAVING = 0.02
 """Of the time. A small model is saved after every round, a large one every minute or so."""
@@ -50,7 +51,7 @@ class Trainer:
     def __init__(self, recipe: Recipe, folder: Path, device: str = "auto") -> None:
         self.recipe, self.iteration = recipe, 0
         self.weights_path, self._checkpoint = folder / "model.safetensors", folder / "checkpoint.pt"
-        self._journal, self._leads = Journal(folder), processes.rank() == 0
+        self._logger, self._leads = MetricsLogger(folder), distributed.rank() == 0
         self._device, self._save_due_s = choose_device(device), 0.0
         dataset = None if recipe.task == "tracking" else _dataset(recipe.dataset, recipe)
         self._validation = _dataset(recipe.validation, recipe, held_out=True)
@@ -64,12 +65,12 @@ class Trainer:
             )
         else:
             refuse_existing(self.weights_path)
-            model = first_model(recipe, dataset)
+            model = create_model(recipe, dataset)
         self.model = model.to(self._device).train()
         _freeze(model, recipe)
-        self._data: Pairs | Segments | Excerpts | Stills | Snapshots
+        self._data: PairSampler | SyntheticSampler | ClipSampler | StillSampler | SnapshotSampler
         if isinstance(model, CEUTrack):
-            self._data = Pairs(recipe, model)
+            self._data = PairSampler(recipe, model)
         else:
             self._data = _sampler(
                 recipe, model, dataset.in_classes(model.spec.classes) if dataset else None
@@ -87,13 +88,13 @@ class Trainer:
         """A finished run's weights know its classes, which its labels may since have renumbered."""
         if self.weights_path.exists():
             return load_weights(self.weights_path)
-        return first_model(self.recipe, dataset)
+        return create_model(self.recipe, dataset)
 
     def run(self) -> None:
         """Train to the end, and write the weights."""
         total, hidden = self.recipe.iterations, None if self._leads else True
         with (
-            closing(self._journal),
+            closing(self._logger),
             tqdm(total=total, initial=self.iteration, disable=hidden) as bar,
         ):
             while self.iteration < total:
@@ -105,8 +106,8 @@ class Trainer:
     def train_round(self) -> dict[str, float]:
         """Train one round, and save it if that is due. Returns the mean of each loss term."""
         recipe, started_s, before = self.recipe, time.monotonic(), self.iteration
-        torch.manual_seed(Chance(f"{recipe.seed} {before} {processes.rank()}").child_seed())
-        losses = self._data.round(before, Chance(f"{recipe.seed} {before}"))
+        torch.manual_seed(Rng(f"{recipe.seed} {before} {distributed.rank()}").child_seed())
+        losses = self._data.round(before, Rng(f"{recipe.seed} {before}"))
         history, skipped = defaultdict(list), 0
         while self.iteration < recipe.iterations:
             with torch.autocast(self._device.type, torch.bfloat16, recipe.precision == "bfloat16"):
@@ -129,7 +130,7 @@ class Trainer:
     def _check_progress(self, skipped: int, steps: int) -> None:
         """Raises :class:`TrainingError` before a diverged model can replace the checkpoint."""
         finite = torch.stack([t.isfinite().all() for t in self.model.state_dict().values()]).all()
-        if processes.averaged(finite.float()) == 1 and 2 * skipped <= steps:
+        if distributed.averaged(finite.float()) == 1 and 2 * skipped <= steps:
             return
         raise TrainingError(
             f"the run diverged by iteration {self.iteration}: its weights, or the gradients of "
@@ -139,7 +140,7 @@ class Trainer:
 
     def _record(self, before: int, figures: dict[str, float]) -> None:
         done, every = self.iteration == self.recipe.iterations, self.recipe.validate_every
-        self._journal.add(self.iteration, figures)
+        self._logger.add(self.iteration, figures)
         if self._validation and (done or self.iteration // every > before // every):
             self._validate(self._validation)
         started_s = time.monotonic()
@@ -152,16 +153,16 @@ class Trainer:
                 self.model,
                 self._optimiser,
             )
-            self._journal.write()
+            self._logger.write()
             self._save_due_s = started_s + (time.monotonic() - started_s) / _SHARE_SAVING
 
     def _validate(self, dataset: Dataset | PictureDataset) -> None:
         with TemporaryDirectory() as folder:
             save_weights(self.model, path := Path(folder, self.weights_path.name))
             perceiver = Perceiver(path, *dataset.spec.sensor, device=str(self._device), tuned=False)
-        perceiver.score_threshold = protocols.SCORE_THRESHOLD
+        perceiver.configure(score_threshold=protocols.SCORE_THRESHOLD)
         for name, report in protocols.score(perceiver, dataset).items():
-            self._journal.add(self.iteration, {f"{name}/{k}": v for k, v in report.items()})
+            self._logger.add(self.iteration, {f"{name}/{k}": v for k, v in report.items()})
             metric, value = next(iter(report.items()))
             tqdm.write(f"iteration {self.iteration}: {metric} {value:.3f} on {name}")
 
@@ -181,16 +182,18 @@ def _freeze(model: nn.Module, recipe: Recipe) -> None:
 
 def _sampler(
     recipe: Recipe, model: HMNet, dataset: Dataset | PictureDataset | None
-) -> Segments | Excerpts | Stills | Snapshots:
+) -> SyntheticSampler | ClipSampler | StillSampler | SnapshotSampler:
     if isinstance(dataset, Dataset):
         if recipe.stills:
             raise SettingError(
                 f"stills needs pictures or no dataset, and {recipe.dataset} has events"
             )
-        return Excerpts(recipe, model, dataset)
+        return ClipSampler(recipe, model, dataset)
     if recipe.stills and model.spec.architecture.pyramid:
-        return Snapshots(recipe, model, dataset)
-    return Stills(recipe, model) if recipe.stills else Segments(recipe, model, dataset)
+        return SnapshotSampler(recipe, model, dataset)
+    return (
+        StillSampler(recipe, model) if recipe.stills else SyntheticSampler(recipe, model, dataset)
+    )
 
 
 def _dataset(path: str, recipe: Recipe, held_out: bool = False) -> Dataset | PictureDataset | None:

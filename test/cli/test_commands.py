@@ -11,12 +11,12 @@ from aedat_writer import write_aedat4
 from support import ROOT, frames_of, moving_card, run_all, stand_in
 
 from hmnet_ros.cli.main import main
+from hmnet_ros.datasets.tracking_videos import Video
+from hmnet_ros.evaluation.tracking import ours, run_video
 from hmnet_ros.events import Frame
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.models.zoo import load_model
 from hmnet_ros.recordings import open_recording
-from hmnet_ros.training.tracking.benchmark import ours, run_video
-from hmnet_ros.training.tracking.videos import Video
 
 
 def test_run_writes_the_perceivers_boxes_and_a_video_and_overwrites_nothing(

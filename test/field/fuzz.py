@@ -19,12 +19,12 @@ import numpy as np
 from field.faults import mangled
 from support import EPOCH, evt3_words, packet, random_events, serialised
 
+from hmnet_ros.common.options import ModelOptions
 from hmnet_ros.errors import HmnetError
 from hmnet_ros.events import MS, Frame
 from hmnet_ros.events import messages as wire
 from hmnet_ros.events.camera import CameraStream
 from hmnet_ros.events.codecs import WORD_TYPES
-from hmnet_ros.options import ModelOptions
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.render.overlay import Overlay
 

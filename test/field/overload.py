@@ -20,7 +20,7 @@ from rclpy.qos import qos_profile_sensor_data
 from support import EPOCH, packet
 
 from hmnet_ros.events import MS, SECOND
-from hmnet_ros.nodes.runtime import isolate, ros_running
+from hmnet_ros.nodes.core.runtime import isolate, ros_running
 from hmnet_ros.nodes.trial import Listener, node_arguments, started
 
 PACKET_MS = 5

@@ -22,11 +22,11 @@ from hmnet_ros.msg import Stats
 from vision_msgs.msg import Detection3DArray
 
 from hmnet_ros.cli.main import main as hmnet
-from hmnet_ros.nodes.runtime import isolate, ros_running
+from hmnet_ros.common.tasks import TASKS
+from hmnet_ros.nodes.core.runtime import isolate, ros_running
 from hmnet_ros.nodes.trial import TO_NODE, Listener, node_arguments, started
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.recordings.bags import write_bag
-from hmnet_ros.tasks import TASKS
 
 PASSES, SHARE = 10, 0.01
 

@@ -14,13 +14,13 @@ from field.faults import with_faults
 from field.fuzz import fuzz_files, fuzz_messages
 from support import EPOCH, ROOT, packet, random_events, run_all, same_results, serialised
 
+from hmnet_ros.common.rng import Rng
+from hmnet_ros.common.system import CoreShare
 from hmnet_ros.errors import MessageError
 from hmnet_ros.events import MS, SECOND, Frame
 from hmnet_ros.events import messages as wire
 from hmnet_ros.events.camera import CameraStream
 from hmnet_ros.inference import Perceiver
-from hmnet_ros.machine import CoreShare
-from hmnet_ros.simulation.chance import Chance
 from hmnet_ros.simulation.sensor import Noise
 
 
@@ -72,7 +72,7 @@ def test_frames_stamped_at_double_speed_are_still_fused():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_noise_with_hot_pixels_gives_no_lasting_detection(seed):
-    noise = Noise(Chance(f"field {seed}"), np.full((260, 346), 0.2, np.float32)).between(0, SECOND)
+    noise = Noise(Rng(f"field {seed}"), np.full((260, 346), 0.2, np.float32)).between(0, SECOND)
     hot = slice(None, None, max(2, len(noise) // 5000))
     noise.x[hot], noise.y[hot] = 100 + np.arange(len(noise.x[hot])) % 3, 130
     results = run_all(Perceiver("det-nano", 346, 260, tuned=False), [noise])
@@ -135,7 +135,8 @@ def test_claims_divide_the_cores_while_they_last(monkeypatch):
 def test_loops_compile_where_no_folder_can_be_written(tmp_path):
     (tmp_path / "__pycache__").touch()  # a file in the way stops even root
     (tmp_path / "loop.py").write_text(
-        "from hmnet_ros.jit import kernel\n@kernel\ndef twice(x): return 2 * x\nprint(twice(21))"
+        "from hmnet_ros.common.jit import kernel\n"
+        "@kernel\ndef twice(x): return 2 * x\nprint(twice(21))"
     )
     nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), f"{tmp_path}/loop.py/x")
     paths = {"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}

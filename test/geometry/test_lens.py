@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from hmnet_ros.errors import CalibrationError
-from hmnet_ros.geometry.lens import Lens
+from hmnet_ros.geometry.camera_model import CameraModel
 
 K = np.array([[226.0, 0, 173], [0, 225, 133], [0, 0, 1]])
 P = np.array([[200.0, 0, 177, 0], [0, 200, 127, 0], [0, 0, 1, 0]])
@@ -33,12 +33,12 @@ def test_a_discs_box_is_rectified_to_where_the_projection_matrix_puts_it(model, 
     calibration = info(model, turn=(0.02, -0.03, 0.01))
     ideal = disc @ (P[:, :3] @ calibration.r.reshape(3, 3)).T
     ideal = ideal[:, :2] / ideal[:, 2:] + 0.5
-    (box,) = Lens(calibration, (346, 260)).rectified([*seen.min(0), *seen.max(0)])
+    (box,) = CameraModel(calibration, (346, 260)).rectified([*seen.min(0), *seen.max(0)])
     assert box == pytest.approx([*ideal.min(0), *ideal.max(0)], abs=1)
 
 
 def test_without_distortion_or_a_projection_boxes_stay_and_none_give_none():
-    lens = Lens(info("", d=[], p=np.zeros(12)), (346, 260))
+    lens = CameraModel(info("", d=[], p=np.zeros(12)), (346, 260))
     assert lens.rectified([[10, 20, 50, 60]]) == pytest.approx(np.array([[10, 20, 50, 60]]))
     assert lens.rectified([]).shape == (0, 4)
 
@@ -56,4 +56,4 @@ def test_without_distortion_or_a_projection_boxes_stay_and_none_give_none():
 )
 def test_a_calibration_that_cannot_serve_is_named(calibration, cause):
     with pytest.raises(CalibrationError, match=cause):
-        Lens(calibration, (346, 260))
+        CameraModel(calibration, (346, 260))

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from hmnet_ros.cli.simulate import DriveOptions
-from hmnet_ros.geometry.lens import Lens
-from hmnet_ros.geometry.solids import place
-from hmnet_ros.simulation.scene import CLASSES
+from hmnet_ros.geometry.boxes3d import place
+from hmnet_ros.geometry.camera_model import CameraModel
+from hmnet_ros.simulation.world.scene import CLASSES
 
 SENSOR = 346, 260
 
@@ -18,7 +18,7 @@ SENSOR = 346, 260
 def lens(focal, k1=0.0):
     k = np.array([[focal, 0, 172.5], [0, focal, 129.5], [0, 0, 1]])
     fields = {"k": k.ravel(), "d": [k1, -k1 / 3, 0, 0, 0], "r": [0] * 9, "p": [0] * 12}
-    return Lens(
+    return CameraModel(
         SimpleNamespace(width=346, height=260, distortion_model="plumb_bob", **fields), SENSOR
     )
 

@@ -13,14 +13,14 @@ import torch
 from support import events_of, outside, run_all
 
 from hmnet_ros.cli.simulate import DriveOptions
+from hmnet_ros.datasets import find_dataset
+from hmnet_ros.evaluation.generated import evaluate
+from hmnet_ros.evaluation.pictures import results_by_case
 from hmnet_ros.events import MS, SECOND, Events
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.recordings import open_recording
-from hmnet_ros.simulation.drive import Drive
-from hmnet_ros.training.datasets import find_dataset
-from hmnet_ros.training.detection_loss import iou
-from hmnet_ros.training.evaluation import evaluate
-from hmnet_ros.training.picture_protocol import results_by_case
+from hmnet_ros.simulation.sequence import SimulatedSequence
+from hmnet_ros.training.losses.detection import iou
 
 PARKED_VAN = torch.tensor([143.0, 157, 194, 184])
 
@@ -160,7 +160,7 @@ def car_ahead(drive, t):
 def test_a_car_keeps_its_box_and_id_while_we_stand_behind_it_for_10_s():
     drive = next(d for d in DriveOptions(duration=0.4).drives() if car_ahead(d, 0.4) is not None)
     box, perceiver = car_ahead(drive, 0.4), Perceiver("det-nano", 346, 260)
-    moments = Drive(Stopping(drive.scene, 0.4), drive.seed, 10.4).moments()
+    moments = SimulatedSequence(Stopping(drive.scene, 0.4), drive.seed, 10.4).moments()
     results = run_all(perceiver, (x for m in moments for x in (m.events, m.frame) if x is not None))
     ids = [ids_on(box, result) for result in results if result.t_ns >= 0.4 * SECOND]
     assert len(ids) >= 2000

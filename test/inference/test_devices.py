@@ -1,9 +1,9 @@
 import pytest
 import torch
 
+from hmnet_ros.common.options import ModelOptions
 from hmnet_ros.errors import SettingError
 from hmnet_ros.inference.devices import choose_device
-from hmnet_ros.options import ModelOptions
 
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12040). Please update it"
 NO_KERNELS = "CUDA error: no kernel image is available for execution on the device\nCUDA kernel"

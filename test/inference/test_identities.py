@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from hmnet_ros.events import MS
-from hmnet_ros.inference.identities import Identities
+from hmnet_ros.inference.multi_object_tracker import MultiObjectTracker
 
 
 def follow(scene, period_ms, until_ms, identities=None):
     """``scene`` maps a time to {name: (x, class)}. Returns the ids that each name was given."""
-    identities, rng, given = identities or Identities(), np.random.default_rng(0), {}
+    identities, rng, given = identities or MultiObjectTracker(), np.random.default_rng(0), {}
     for ms in range(0, until_ms, period_ms):
         objects = scene(ms / 1000)
         boxes = np.array([[x, 50, x + 30, 70] for x, _ in objects.values()]).reshape(-1, 4)
@@ -36,7 +36,7 @@ def test_a_long_absence_or_another_class_gets_a_new_id():
 
 
 def test_ids_are_not_used_again_after_a_reset():
-    identities = Identities()
+    identities = MultiObjectTracker()
     for expected in (1, 2):
         assert follow(lambda _: {"a": (0, 0)}, 5, 50, identities) == {"a": {expected}}
         identities.forget()

@@ -7,7 +7,7 @@ from support import EPOCH, random_events
 
 from hmnet_ros.events import MS, SECOND
 from hmnet_ros.events.messages import EVENT_PACKET, Message
-from hmnet_ros.inference.live import Policy
+from hmnet_ros.inference.live.overload import Policy
 
 
 def test_a_fast_model_answers_every_window():
@@ -37,7 +37,7 @@ def test_hopeless_overload_withholds_results_never_resets_and_recovers():
     counters = bench.play(0, 4000)
     assert (bench.results, bench.live.trustworthy, counters.resets) == ([], False, 0)
     assert counters.withheld_outputs > 0
-    assert bench.live.step_cost_s == pytest.approx(0.06)
+    assert bench.live.overload.step_cost_s == pytest.approx(0.06)
     bench.idle_s, bench.costs_s = bench.clock(), (0.0, 0.0)
     bench.play(4000, 5000)
     assert len(bench.results) > 50
@@ -85,7 +85,7 @@ def test_no_id_comes_again_after_a_reset_or_a_new_size(size):
 def test_a_phase_puts_stamps_on_a_grid_of_host_time(rate, phase_ms):
     bench = Bench()
     policy = Policy(phase_ns=phase_ms * MS)
-    bench.live.adjust(policy, lambda engine: setattr(engine, "output_rate", rate))
+    bench.live.adjust(policy, lambda engine: engine.configure(output_rate=rate))
     bench.deliver(driver(random_events(5003, 5803, 2), EPOCH + 1_234_567))
     beats = (np.array(bench.stamps_ns) - EPOCH - phase_ms * MS) * rate / SECOND
     assert np.abs(beats - beats.round()).max() / rate <= 0.0025

@@ -23,7 +23,7 @@ def prepared():
 @pytest.fixture
 def perceiver(prepared):
     prepared.reset()
-    prepared.output_rate = None
+    prepared.configure(output_rate=None)
     return prepared
 
 
@@ -102,7 +102,7 @@ def test_a_jump_starts_afresh(expected, perceiver, items):
 
 
 def test_a_lower_rate_gives_some_of_the_same_results(expected, perceiver, items):
-    perceiver.output_rate = 30
+    perceiver.configure(output_rate=30)
     results = run_all(perceiver, items)
     times = {result.t_ns for result in results}
     assert len(results) == 21

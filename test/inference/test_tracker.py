@@ -13,10 +13,10 @@ from support import card_items, moving_card, outside, random_events, run_all, sp
 from hmnet_ros.errors import ModelError, SettingError
 from hmnet_ros.events import MS, SECOND, Events, Frame
 from hmnet_ros.events.counters import Counters
+from hmnet_ros.events.synchronizer import FrameEventSynchronizer
 from hmnet_ros.inference import Follower, Perceiver, Tracker
-from hmnet_ros.inference.pairing import Pairing
 from hmnet_ros.recordings import open_recording
-from hmnet_ros.training.detection_loss import iou
+from hmnet_ros.training.losses.detection import iou
 
 SHOTS = moving_card(20)
 ITEMS = card_items(SHOTS)
@@ -159,7 +159,10 @@ def test_a_detections_id_and_class_stay_with_it_through_a_loop_and_not_past_the_
 
 @pytest.mark.parametrize(("place", "stray_ns"), [(-1, 10**12), (0, -(10**12))])
 def test_a_stray_at_either_end_of_a_packet_costs_a_frame_no_other_event(place, stray_ns):
-    pairing, packets = Pairing(Counters()), [random_events(t, t + 10) for t in range(0, 90, 10)]
+    pairing, packets = (
+        FrameEventSynchronizer(Counters()),
+        [random_events(t, t + 10) for t in range(0, 90, 10)],
+    )
     packets[5].t_ns[place] = stray_ns
     for item in (Frame(t * MS, np.zeros((48, 64), np.uint8)) for t in (40, 80)):
         pairing.add(item)

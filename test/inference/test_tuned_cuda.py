@@ -8,9 +8,10 @@ from torch._subclasses import FakeTensorMode
 
 from hmnet_ros.errors import ModelError
 from hmnet_ros.inference import Perceiver, Tracker
+from hmnet_ros.inference.backends import graph_operator
+from hmnet_ros.inference.backends.cuda import PaddedAttention
+from hmnet_ros.inference.backends.tuning import tune_and_check_cuda
 from hmnet_ros.inference.maps import MapDecoder
-from hmnet_ros.inference.tuned import graph_operator
-from hmnet_ros.inference.tuned.cuda import PaddedAttention
 from hmnet_ros.models.hmnet.esca import EventTokens
 from hmnet_ros.models.zoo import load_hmnet
 from hmnet_ros.recordings import open_recording
@@ -36,7 +37,10 @@ def graphs(monkeypatch):
 
 def on_graphs(kind, *arguments, **keywords):
     engine = kind(*arguments, device=DEVICE, tuned=False, **keywords)
-    engine._tune_for_cuda()
+    if kind is Tracker:
+        engine._tune_for_cuda()
+    else:
+        tune_and_check_cuda(engine.network, engine._size, engine.device)
     engine.reset()
     return engine
 
@@ -85,7 +89,8 @@ def test_maps_are_decoded_alike_on_a_device(model):
     spec = load_hmnet(model).spec
     raw = torch.randn(len(spec.classes) or 1, 12, 16, generator=torch.Generator().manual_seed(0))
     decoder = MapDecoder(spec, (6, 8), (61, 45), 1)
-    torch.testing.assert_close(decoder._on_device(raw.to(DEVICE)).cpu(), decoder._on_cpu(raw))
+    on_device = decoder._read(0, decoder._on_device(raw.to(DEVICE)), spec)
+    torch.testing.assert_close(vars(on_device), vars(decoder(0, raw)))
 
 
 @pytest.mark.parametrize(("kind", "model"), [(Perceiver, "det-nano"), (Tracker, "track-nano")])

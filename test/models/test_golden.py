@@ -9,11 +9,11 @@ from support import golden, run_all, stand_in
 
 from hmnet_ros.events import STEP_NS, Events, Frame
 from hmnet_ros.events.counters import Counters
+from hmnet_ros.events.frame_queue import FrameQueue
 from hmnet_ros.inference import Depth, Perceiver, Segmentation
 from hmnet_ros.inference.detections import BoxDecoder
-from hmnet_ros.inference.frames import FrameQueue
-from hmnet_ros.inference.identities import Identities
 from hmnet_ros.inference.maps import MapDecoder
+from hmnet_ros.inference.multi_object_tracker import MultiObjectTracker
 from hmnet_ros.models.hmnet import Images, batch_tokens, tokenise
 from hmnet_ros.models.hmnet.detection import anchors, decode_boxes
 from hmnet_ros.models.hmnet.layers import resize
@@ -115,7 +115,7 @@ def test_the_plain_path_matches_every_field(case):
             raw = model(state)[0]
             np.testing.assert_allclose(raw, data[f"s{step:02}_raw"], rtol=0, atol=1e-4)
             if spec.task == "detection":
-                result = BoxDecoder(spec, GRID, sensor, 1, Identities())(0, raw, 0.01)
+                result = BoxDecoder(spec, GRID, sensor, 1, MultiObjectTracker())(0, raw, 0.01)
                 low, high = decode_boxes(raw, anchors(GRID, 4)).split(2, dim=1)
                 ours["s39_decoded"] = torch.cat(
                     [(low + high) / 2, high - low, raw[:, 4:].sigmoid()], 1

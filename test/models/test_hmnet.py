@@ -6,7 +6,7 @@ import torch
 from support import random_events
 
 from hmnet_ros.events import STEP_NS
-from hmnet_ros.inference.tuned.cpu import compile_attention
+from hmnet_ros.inference.backends.cpu import compile_attention
 from hmnet_ros.models.hmnet import VARIANTS, HMNet, Images, ModelSpec, batch_tokens, tokenise
 
 GRID = (6, 8)

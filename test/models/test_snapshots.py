@@ -11,9 +11,9 @@ from torch import nn
 
 from hmnet_ros.events import MS, STEP_NS, Events, Frame
 from hmnet_ros.inference import Perceiver
+from hmnet_ros.inference.backends.depthwise import CompiledDepthwise
 from hmnet_ros.inference.detections import BoxDecoder
-from hmnet_ros.inference.identities import Identities
-from hmnet_ros.inference.tuned.depthwise import CompiledDepthwise
+from hmnet_ros.inference.multi_object_tracker import MultiObjectTracker
 from hmnet_ros.models.hmnet import (
     VARIANTS,
     Z3_DELAY_STEPS,
@@ -28,7 +28,7 @@ from hmnet_ros.models.hmnet.flow import origins
 from hmnet_ros.models.hmnet.surface import advance_surface, blank_surface
 from hmnet_ros.models.weights import save_weights
 from hmnet_ros.simulation.collage import similarity, warp
-from hmnet_ros.simulation.sensor import EventSimulator, Pixels
+from hmnet_ros.simulation.sensor import EventSimulator, SensorParams
 
 SIZE = (160, 120)
 SPEC = ModelSpec(VARIANTS["mobile"], ("a", "b"), SIZE, "nothing")
@@ -51,9 +51,9 @@ def inputs_of(windows, frames):
 def panning(velocity, steps):
     def view(step):
         shift = np.multiply(velocity, step * 0.005) - 60
-        return Pixels().focus(warp(GROUND, similarity(1, 0, (0, 0), shift), SIZE, 0))
+        return SensorParams().focus(warp(GROUND, similarity(1, 0, (0, 0), shift), SIZE, 0))
 
-    sensor = EventSimulator(view(0), Pixels(), np.random.default_rng(0))
+    sensor = EventSimulator(view(0), SensorParams(), np.random.default_rng(0))
     return [sensor.advance(view(step), step * STEP_NS) for step in range(1, steps + 1)]
 
 
@@ -115,7 +115,7 @@ def test_overlapping_candidates_of_a_class_vote_on_their_box_by_their_scores():
     raw = torch.full((15 * 20, 7), -9.0)
     raw[105:108, :4] = torch.tensor([0, 0, np.log(8), np.log(4)])
     raw[105:108, 4:] = torch.tensor([[9.0, 9, -9], [0, 9, -9], [9, -9, 9]])
-    found = BoxDecoder(SPEC, (15, 20), SIZE, 1, Identities())(0, raw, 0.6)
+    found = BoxDecoder(SPEC, (15, 20), SIZE, 1, MultiObjectTracker())(0, raw, 0.6)
     shift = 8 * 0.25 / 1.25
     expected = [[8 + shift, 24, 72 + shift, 56], [24, 24, 88, 56]]
     np.testing.assert_allclose(found.boxes, expected, atol=0.01)

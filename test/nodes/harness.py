@@ -11,7 +11,7 @@ from support import random_events
 
 from hmnet_ros.events import MS
 from hmnet_ros.events.messages import Header, event_packet
-from hmnet_ros.nodes.interfaces import INTERFACES, WITH_A_MODEL
+from hmnet_ros.nodes.core.interfaces import INTERFACES, WITH_A_MODEL
 from hmnet_ros.nodes.trial import Listener, node_arguments, started
 
 QUEUE = {"overload": "queue", "device": "cpu"}

@@ -5,8 +5,8 @@ import threading
 import torch
 from std_msgs.msg import String
 
+from hmnet_ros.nodes.core.running import run_node
 from hmnet_ros.nodes.detection import DetectionNode
-from hmnet_ros.nodes.running import run_node
 
 
 class Sabotaged(DetectionNode):

@@ -5,7 +5,7 @@ from contextlib import suppress
 from nodes.harness import collect
 from sensor_msgs.msg import Image
 
-from hmnet_ros.nodes.runtime import ros_running
+from hmnet_ros.nodes.core.runtime import ros_running
 from hmnet_ros.nodes.trial import Listener
 
 with suppress(KeyboardInterrupt), ros_running():

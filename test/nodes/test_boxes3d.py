@@ -22,8 +22,8 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from hmnet_ros.errors import CalibrationError, MessageError
 from hmnet_ros.events.messages import CAMERA_INFO
-from hmnet_ros.nodes.image_output import image_message
-from hmnet_ros.nodes.solid_output import lift, markers
+from hmnet_ros.nodes.core.box3d_output import backproject, markers
+from hmnet_ros.nodes.core.image_output import image_message
 from hmnet_ros.nodes.trial import Listener, started
 from hmnet_ros.recordings import open_recording
 
@@ -64,7 +64,7 @@ def check(lifted, instant):
 
 def test_messages_are_lifted_to_within_a_tenth_of_their_distance_and_drawn(instants):
     for instant in instants:
-        check(lifted := lift(*instant[:3]), instant)
+        check(lifted := backproject(*instant[:3]), instant)
     clear, *drawn = markers(lifted).markers
     assert clear.action == Marker.DELETEALL
     assert [cube.scale for cube in drawn[::2]] == [found.bbox.size for found in lifted.detections]
@@ -74,9 +74,9 @@ def test_messages_are_lifted_to_within_a_tenth_of_their_distance_and_drawn(insta
 def test_an_empty_calibration_and_a_map_that_is_not_of_metres_are_named(instants):
     flat, depth, info, _ = instants[0]
     with pytest.raises(CalibrationError, match="all zero"):
-        lift(flat, depth, CameraInfo(width=346, height=260))
+        backproject(flat, depth, CameraInfo(width=346, height=260))
     with pytest.raises(MessageError, match="16UC1"):
-        lift(flat, Image(encoding="16UC1"), info)
+        backproject(flat, Image(encoding="16UC1"), info)
 
 
 @pytest.mark.usefixtures("ros")

@@ -26,7 +26,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_srvs.srv import Trigger
 from vision_msgs.msg import Detection2DArray, LabelInfo
 
-from hmnet_ros.nodes.runtime import large_message_environment
+from hmnet_ros.nodes.core.runtime import large_message_environment
 from hmnet_ros.nodes.trial import Listener, node_arguments, started
 
 pytestmark = pytest.mark.usefixtures("ros")

@@ -18,8 +18,8 @@ from hmnet_ros.inference import Perceiver
 from hmnet_ros.nodes.trial import TO_NODE, run_trial, started
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.recordings.bags import write_bag
-from hmnet_ros.recordings.recording import Delivery, Topic
-from hmnet_ros.simulation.scene import SURFACES
+from hmnet_ros.recordings.recording import BagMessage, Topic
+from hmnet_ros.simulation.world.scene import SURFACES
 
 pytestmark = [pytest.mark.usefixtures("ros"), pytest.mark.realtime]
 
@@ -75,14 +75,14 @@ def test_another_cameras_frame_reaches_z3_once_on_its_cycle(compressed, drive, t
         packet = wire.event_packet(
             part, wire.Header(EPOCH + int(part.t_ns[0]), "camera"), 346, 260, seq
         )
-        deliveries.append(Delivery(EPOCH + int(part.t_ns[-1]), "/events", packet))
+        deliveries.append(BagMessage(EPOCH + int(part.t_ns[-1]), "/events", packet))
     image = wire.image_message(Frame(EPOCH + frame.t_ns, frame.pixels), "rgb")
     if compressed:
         png = cv2.imencode(".png", frame.pixels)[1].ravel()
         image = serialised(
             wire.COMPRESSED_IMAGE, wire.Header(EPOCH + frame.t_ns, "rgb"), "png", png
         )
-    deliveries.append(Delivery(EPOCH + frame.t_ns, "/rgb", image))
+    deliveries.append(BagMessage(EPOCH + frame.t_ns, "/rgb", image))
     topics = [Topic("/events", wire.EVENT_PACKET, False, 1000), Topic("/rgb", image.type, True, 10)]
     write_bag(
         tmp_path / "bag", topics, sorted(deliveries, key=lambda delivery: delivery.arrival_ns)

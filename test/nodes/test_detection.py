@@ -23,11 +23,11 @@ from hmnet_ros.events import MS, Frame
 from hmnet_ros.events import messages as wire
 from hmnet_ros.inference import Detections, Perceiver
 from hmnet_ros.models.zoo import load_model
-from hmnet_ros.nodes.plan import CANNOT_START
+from hmnet_ros.nodes.launch.plan import CANNOT_START
 from hmnet_ros.nodes.trial import TO_NODE, node_arguments, run_trial, started
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.recordings.bags import write_bag
-from hmnet_ros.recordings.recording import Delivery, Topic
+from hmnet_ros.recordings.recording import BagMessage, Topic
 
 pytestmark = [pytest.mark.usefixtures("ros"), pytest.mark.realtime]
 CLASSES = load_model("det-nano").spec.classes
@@ -66,11 +66,11 @@ def repack(drive, path, type_name, pieces):
             message = wire.event_packet(events, header, 346, 260, seq)
         else:
             message = wire.event_array(events, header, 346, 260)
-        deliveries.append(Delivery(int(events.t_ns[-1]), "/e", message))
+        deliveries.append(BagMessage(int(events.t_ns[-1]), "/e", message))
     for frame in frames_of(items):
         png = cv2.imencode(".png", frame.pixels)[1].ravel()
         message = serialised(wire.COMPRESSED_IMAGE, wire.Header(frame.t_ns, "camera"), "png", png)
-        deliveries.append(Delivery(frame.t_ns - 100 * MS, "/i", message))
+        deliveries.append(BagMessage(frame.t_ns - 100 * MS, "/i", message))
     topics = [Topic("/e", type_name, False, 1000), Topic("/i", wire.COMPRESSED_IMAGE, True, 10)]
     write_bag(path, topics, sorted(deliveries, key=lambda delivery: delivery.arrival_ns))
     return path

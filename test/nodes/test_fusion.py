@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from hmnet_ros.geometry.calibration import Calibration
-from hmnet_ros.nodes.fusion import autoware_label, for_fusion, fusion_refusal
+from hmnet_ros.nodes.core.fusion import autoware_label, for_fusion, fusion_refusal
 
 K = 226, 0, 173, 0, 225, 133, 0, 0, 1
 P = 200, 0, 177, 0, 0, 200, 127, 0, 0, 0, 1, 0

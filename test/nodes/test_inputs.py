@@ -13,9 +13,9 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Image
 
 from hmnet_ros.events.messages import IMAGE
-from hmnet_ros.nodes.inputs import Input
-from hmnet_ros.nodes.interfaces import FRAMES
-from hmnet_ros.nodes.managed import ManagedNode
+from hmnet_ros.nodes.core.inputs import Input
+from hmnet_ros.nodes.core.interfaces import FRAMES
+from hmnet_ros.nodes.core.managed import ManagedNode
 
 pytestmark = pytest.mark.usefixtures("ros")
 

@@ -19,8 +19,8 @@ from rcl_interfaces.srv import GetParameters
 from support import ROOT
 from vision_msgs.msg import Detection3DArray
 
+from hmnet_ros.common.tasks import HMNET_TASKS, TASKS
 from hmnet_ros.nodes.trial import Listener, started
-from hmnet_ros.tasks import HMNET_TASKS, TASKS
 
 pytestmark = [pytest.mark.usefixtures("ros"), pytest.mark.realtime]
 

@@ -6,7 +6,7 @@ import pytest
 from support import ROOT
 
 from hmnet_ros.errors import SettingError
-from hmnet_ros.nodes.plan import CANNOT_START, DIED, NodePlan
+from hmnet_ros.nodes.launch.plan import CANNOT_START, DIED, NodePlan
 
 rclpy = pytest.importorskip("rclpy")
 pytestmark = pytest.mark.usefixtures("ros")

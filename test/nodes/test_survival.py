@@ -20,10 +20,10 @@ from vision_msgs.msg import Detection2DArray
 
 from hmnet_ros.events import SECOND, Frame
 from hmnet_ros.events import messages as wire
-from hmnet_ros.nodes.diagnostics import ERROR, OK, WARN
+from hmnet_ros.nodes.core.diagnostics import ERROR, OK, WARN
 from hmnet_ros.nodes.trial import TO_NODE, Listener, node_arguments, run_trial, started
 from hmnet_ros.recordings.bags import write_bag
-from hmnet_ros.recordings.recording import Delivery, Topic
+from hmnet_ros.recordings.recording import BagMessage, Topic
 
 pytestmark = pytest.mark.usefixtures("ros")
 DEBUG = "/hmnet_detection/debug/image"
@@ -139,7 +139,7 @@ def test_event_arrays_of_30000_events_at_30_hz_all_arrive(tmp_path):
     def delivery(i):
         events = random_events(1000 + 33 * i, 1033 + 33 * i, 30_000 / 33, (346, 260), i)
         header = wire.Header(int(events.t_ns[-1]), "camera")
-        return Delivery(header.stamp_ns, "/e", wire.event_array(events, header, 346, 260))
+        return BagMessage(header.stamp_ns, "/e", wire.event_array(events, header, 346, 260))
 
     write_bag(
         tmp_path / "bag", [Topic("/e", wire.EVENT_ARRAY, False, 1000)], map(delivery, range(30))

@@ -19,8 +19,8 @@ from vision_msgs.msg import (
 )
 
 from hmnet_ros.inference import Follower, Tracker
-from hmnet_ros.nodes.box_output import corners
-from hmnet_ros.nodes.runtime import message_class
+from hmnet_ros.nodes.core.box_output import corners
+from hmnet_ros.nodes.core.runtime import message_class
 from hmnet_ros.recordings.recording import DRIVER_TOPICS, as_deliveries
 
 pytestmark = [pytest.mark.usefixtures("ros"), pytest.mark.realtime]

@@ -9,7 +9,7 @@ from support import EPOCH, events_of, frames_of, random_events, same_items
 from hmnet_ros.cli.main import main
 from hmnet_ros.events import MS, SECOND, Events, Frame
 from hmnet_ros.recordings import open_recording
-from hmnet_ros.recordings.spool import Spool
+from hmnet_ros.recordings.random_access import RandomAccessCache
 
 SIZE = (64, 48)
 
@@ -101,7 +101,9 @@ def test_training_can_seek_past_a_stray(tmp_path):
     stored = pairs(1000, 1800)
     stored[5] = stored[5][0], with_stray(stored[5][1], -1, 3600 * SECOND)
     write_aedat4(tmp_path / "a.aedat4", stored)
-    items = list(Spool(open_recording(tmp_path / "a.aedat4")).since(1600 * MS, frames=True))
+    items = list(
+        RandomAccessCache(open_recording(tmp_path / "a.aedat4")).since(1600 * MS, frames=True)
+    )
     assert 1500 * MS < events_of(items).t_ns[0] <= 1600 * MS
     assert frames_of(items)[-1].t_ns == 1800 * MS
 

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from hmnet_ros.errors import SettingError
-from hmnet_ros.simulation.camera import Camera
-from hmnet_ros.simulation.generator import SceneGenerator
-from hmnet_ros.simulation.imagery import read_imagery
-from hmnet_ros.simulation.mesh import Mesh, both, plain
-from hmnet_ros.simulation.rigs import RIGS
-from hmnet_ros.simulation.scene import SURFACES, Body, Scene
-from hmnet_ros.simulation.textures import Textures
+from hmnet_ros.simulation.world.camera import Camera
+from hmnet_ros.simulation.world.generator import SceneGenerator
+from hmnet_ros.simulation.world.imagery import read_imagery
+from hmnet_ros.simulation.world.mesh import Mesh, both, plain
+from hmnet_ros.simulation.world.rigs import RIGS
+from hmnet_ros.simulation.world.scene import SURFACES, Body, Scene
+from hmnet_ros.simulation.world.textures import Textures
 
 
 @pytest.fixture(scope="module")

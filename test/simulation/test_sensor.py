@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from hmnet_ros.common.rng import Rng
 from hmnet_ros.events import MS, SECOND, Events
-from hmnet_ros.simulation.chance import Chance
-from hmnet_ros.simulation.sensor import EventSimulator, Noise, Pixels
+from hmnet_ros.simulation.sensor import EventSimulator, Noise, SensorParams
 
 IDEAL = {"threshold": 0.2, "spread": 0.0, "refractory_ns": 0, "lag_ns": 1, "dark_level": 0.0}
 
@@ -11,7 +11,7 @@ IDEAL = {"threshold": 0.2, "spread": 0.0, "refractory_ns": 0, "lag_ns": 1, "dark
 def ramp(log_change, **flaws):
     """The events of 400 pixels whose log brightness changes evenly for 100 ms."""
     first = np.ones((20, 20), np.float32)
-    simulator = EventSimulator(first, Pixels(**IDEAL | flaws), np.random.default_rng(0))
+    simulator = EventSimulator(first, SensorParams(**IDEAL | flaws), np.random.default_rng(0))
     return Events.join(
         [
             simulator.advance(first * np.float32(np.exp(log_change * i / 10)), i * 10 * MS)
@@ -47,8 +47,7 @@ def test_a_pixel_is_blind_for_its_refractory_time():
 
 def test_noise_spans_the_rates_of_real_sensors_and_has_hot_pixels():
     recordings = [
-        Noise(Chance(seed), np.ones((260, 346), np.float32)).between(0, SECOND)
-        for seed in range(40)
+        Noise(Rng(seed), np.ones((260, 346), np.float32)).between(0, SECOND) for seed in range(40)
     ]
     rates = [len(events) / 346 / 260 for events in recordings]
     hottest = [np.bincount(e.y.astype(int) * 346 + e.x).max() for e in recordings]

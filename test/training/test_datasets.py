@@ -6,11 +6,11 @@ from dataset_writers import CAR, LABELS_MS, LAYOUTS, dsec, gen1
 from support import events_of, frames_of, same_items
 
 from hmnet_ros.cli.main import main
+from hmnet_ros.datasets import find_dataset
+from hmnet_ros.evaluation import protocols
 from hmnet_ros.events import MS, Events
 from hmnet_ros.inference import Depth, Detections, Perceiver, Segmentation
 from hmnet_ros.models.catalogue import DATASETS
-from hmnet_ros.training import protocols
-from hmnet_ros.training.datasets import find_dataset
 
 MODELS = {"gen1": "det-nano", "dsec": "seg-nano", "mvsec": "depth-nano", "eventscape": "depth-nano"}
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import torch
 
+from hmnet_ros.evaluation.metrics import DepthScore, SegmentationScore
 from hmnet_ros.inference import Depth, Segmentation
-from hmnet_ros.training.dense_losses import depth_loss, segmentation_loss, sky_loss
-from hmnet_ros.training.metrics import DepthScore, SegmentationScore
+from hmnet_ros.training.losses.dense import depth_loss, segmentation_loss, sky_loss
 
 RANGE_M = (2.0, 80.0)
 

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
+from hmnet_ros.datasets.labels import Labels
+from hmnet_ros.evaluation.average_precision import DetectionScore
 from hmnet_ros.inference import Detections
 from hmnet_ros.models.hmnet.detection import anchors, decode_boxes
-from hmnet_ros.training.average_precision import DetectionScore
-from hmnet_ros.training.detection_loss import assign, detection_loss, iou
-from hmnet_ros.training.labels import Labels
+from hmnet_ros.training.losses.detection import assign, detection_loss, iou
 
 ANCHORS = anchors((8, 12), 8)
 BOXES = np.array([[10.0, 10, 50, 40], [60, 5, 75, 55]])

@@ -14,22 +14,22 @@ from dataset_writers import LAYOUTS
 from support import events_of, frames_of, random_events, run_all, same_results, stand_in
 
 from hmnet_ros.cli.main import main
+from hmnet_ros.common.rng import Rng
+from hmnet_ros.datasets import find_dataset
+from hmnet_ros.datasets.labels import Labels
 from hmnet_ros.errors import RecordingError, SettingError
 from hmnet_ros.events import MS, Events, Frame
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.models.weights import save_weights
 from hmnet_ros.models.zoo import load_model
 from hmnet_ros.recordings import open_recording
-from hmnet_ros.simulation.chance import Chance
-from hmnet_ros.simulation.generator import SceneGenerator
-from hmnet_ros.simulation.textures import Textures
-from hmnet_ros.training.augmentation import Framing
-from hmnet_ros.training.clips import Clip
+from hmnet_ros.simulation.world.generator import SceneGenerator
+from hmnet_ros.simulation.world.textures import Textures
 from hmnet_ros.training.configs import CONFIGS, read_config
-from hmnet_ros.training.datasets import find_dataset
-from hmnet_ros.training.first_model import first_model
-from hmnet_ros.training.labels import Labels
+from hmnet_ros.training.create_model import create_model
 from hmnet_ros.training.recipe import Recipe
+from hmnet_ros.training.samplers.augmentation import AffineAugmentation
+from hmnet_ros.training.samplers.synthetic_clips import SyntheticClip
 from hmnet_ros.training.trainer import Trainer
 
 
@@ -150,7 +150,7 @@ def test_labels_that_do_not_fit_are_refused_with_the_cause(edited, change, cause
 
 @pytest.mark.parametrize("seed", range(8))
 def test_augmentation_moves_events_pictures_and_boxes_alike(seed):
-    framing = Framing.draw(Chance(seed), (64, 48), (64, 48), [0.5, 1, 1.3, 2][seed % 4])
+    framing = AffineAugmentation.draw(Rng(seed), (64, 48), (64, 48), [0.5, 1, 1.3, 2][seed % 4])
     mask = np.zeros((48, 64), np.uint8)
     mask[18:28, 24:38] = 1
     y, x = np.nonzero(mask)
@@ -166,7 +166,7 @@ def test_other_classes_keep_the_weights_of_those_that_stay(edited):
     def rename(coco):
         coco["categories"] = [{"id": i, "name": n} for i, n in enumerate(["pedestrian", "a", "b"])]
 
-    model = first_model(Recipe(start_from="det-nano"), find_dataset(edited(rename)))
+    model = create_model(Recipe(start_from="det-nano"), find_dataset(edited(rename)))
     assert model.spec.classes == ("pedestrian", "a", "b")
     ours, theirs = (m.backbone.detail.cls_pred.weight for m in (model, load_model("det-nano")))
     assert torch.equal(ours[0], theirs[1])
@@ -178,7 +178,7 @@ def test_a_class_in_capitals_is_the_same_class(labelled, edited, capsys):
         assert main(["eval", "--model=det-nano", f"--dataset={folder}"]) == 0
     lines = capsys.readouterr().out.lower().splitlines()
     assert lines[: len(lines) // 2] == lines[len(lines) // 2 :]
-    model = first_model(Recipe(start_from="det-nano"), find_dataset(capitals))
+    model = create_model(Recipe(start_from="det-nano"), find_dataset(capitals))
     assert model.spec.classes == load_model("det-nano").spec.classes
 
 
@@ -206,7 +206,7 @@ def test_renumbered_labels_resume_to_the_same_model_and_changed_ones_are_refused
 
 def test_adapting_keeps_generated_objects_in_view_whatever_the_classes():
     assert read_config("adapt")["generated_share"] > 0
-    clip = Clip.of(SceneGenerator(Textures()).generate(1, rig="drive"), Chance(0), steps=2)
+    clip = SyntheticClip.of(SceneGenerator(Textures()).generate(1, rig="drive"), Rng(0), steps=2)
     cars, ours = clip.class_ids == 0, clip.in_classes(["forklift", "Car"])
     assert cars.any() and not cars.all()
     assert (ours.class_ids[cars] == 1).all()
@@ -216,7 +216,7 @@ def test_adapting_keeps_generated_objects_in_view_whatever_the_classes():
 
 def test_an_added_image_branch_changes_no_output_at_first_and_can_learn(tmp_path):
     torch.save(stand_in("det_B3"), plain := tmp_path / "gen1_hmnet_B3.pth")
-    model = first_model(Recipe(start_from=str(plain), add_frames=True), None)
+    model = create_model(Recipe(start_from=str(plain), add_frames=True), None)
     save_weights(model, fused := tmp_path / "fused.safetensors")
     items = [Frame(0, np.full((48, 64, 3), 200, np.uint8)), random_events(0, 130)]
     perceivers = [

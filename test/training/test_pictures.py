@@ -11,19 +11,19 @@ import safetensors.torch
 import torch
 
 from hmnet_ros.cli.main import main
+from hmnet_ros.common.rng import Rng
+from hmnet_ros.datasets import find_dataset
+from hmnet_ros.datasets.classes import ClassMap
+from hmnet_ros.datasets.labels import Labels
 from hmnet_ros.errors import ModelError, RecordingError, SettingError
 from hmnet_ros.models.hmnet.encoder import ImageEncoder
 from hmnet_ros.models.weights import renamed
 from hmnet_ros.models.zoo import load_model
-from hmnet_ros.simulation.chance import Chance
-from hmnet_ros.simulation.generator import SceneGenerator
-from hmnet_ros.simulation.textures import Textures
-from hmnet_ros.training.classes import ClassMap
-from hmnet_ros.training.collages import CollageGenerator
-from hmnet_ros.training.datasets import find_dataset
-from hmnet_ros.training.labels import Labels
+from hmnet_ros.simulation.world.generator import SceneGenerator
+from hmnet_ros.simulation.world.textures import Textures
 from hmnet_ros.training.pretrained import load_pretrained
 from hmnet_ros.training.recipe import Recipe
+from hmnet_ros.training.samplers.collages import CollageGenerator
 from hmnet_ros.training.trainer import Trainer
 
 
@@ -129,7 +129,7 @@ def test_a_source_that_has_riders_does_not_keep_another_from_getting_them(cards)
 def test_the_boxes_of_a_moving_collage_stay_on_their_objects(cards):
     collages, shares = CollageGenerator(find_dataset(cards)), []
     for seed in range(40):
-        collage = collages.generate(Chance(seed), (224, 160), 0.3)
+        collage = collages.generate(Rng(seed), (224, 160), 0.3)
         for view in map(collage.render, (0, 0.3)):
             for x1, y1, x2, y2 in view.boxes[view.visible > 0.99].round().astype(int):
                 shares.append((view.brightness[y1:y2, x1:x2] > 0.005).mean())

@@ -11,14 +11,14 @@ from aedat_writer import write_aedat4
 from support import moving_card, outside
 
 from hmnet_ros.cli.main import main
+from hmnet_ros.datasets.tables import read_numbers
+from hmnet_ros.datasets.tracking import read_dataset
+from hmnet_ros.datasets.tracking_videos import Video
 from hmnet_ros.errors import RecordingError
+from hmnet_ros.evaluation import tracking_metrics
 from hmnet_ros.events import MS
 from hmnet_ros.inference import Tracker
-from hmnet_ros.training.tables import read_numbers
-from hmnet_ros.training.tracking import scores
-from hmnet_ros.training.tracking.datasets import read_dataset
-from hmnet_ros.training.tracking.loss import score_target, tracking_loss
-from hmnet_ros.training.tracking.videos import Video
+from hmnet_ros.training.losses.tracking import score_target, tracking_loss
 
 LAYOUTS = {
     "COESOT": ("card_aps", "card.aedat4", "groundtruth.txt", 0),
@@ -41,11 +41,13 @@ def dataset(root, layout="COESOT"):
 
 
 def check(videos, expected, baselines=None):
-    assert scores.report(videos, baselines) == pytest.approx(expected["overall"], abs=1e-9)
+    assert tracking_metrics.report(videos, baselines) == pytest.approx(
+        expected["overall"], abs=1e-9
+    )
     for name, figures in expected.get("per_video", {}).items():
-        ours = scores.report({name: videos[name]})
+        ours = tracking_metrics.report({name: videos[name]})
         assert {key: ours[key] for key in figures} == pytest.approx(figures, abs=1e-9)
-    means = scores.mean_curves(list(videos.values()))
+    means = tracking_metrics.mean_curves(list(videos.values()))
     for kind, curve in expected.get("curves", {}).items():
         assert means[kind] == pytest.approx(curve, abs=1e-9)
 
@@ -59,7 +61,9 @@ def test_scores_are_the_toolkits():
 
     def curves(videos, results):
         return {
-            v.name: scores.video_curves(v, read_numbers(root / results / f"{v.name}.txt", 4))
+            v.name: tracking_metrics.video_curves(
+                v, read_numbers(root / results / f"{v.name}.txt", 4)
+            )
             for v in videos
         }
 
@@ -80,7 +84,7 @@ def test_scores_are_the_toolkits():
         videos = {
             name: {
                 kind: saved[f"{tracker}/{kind}"][i] / saved["frames"][i]
-                for kind in scores.THRESHOLDS
+                for kind in tracking_metrics.THRESHOLDS
             }
             for i, name in enumerate(saved["videos"].tolist())
         }
@@ -90,15 +94,17 @@ def test_scores_are_the_toolkits():
 def test_absent_frames_fail_and_bad_results_inherit_the_one_before(tmp_path):
     truth = np.array([[10.0, 10, 20, 20]] * 4)
     results = np.array([[0, 0, 1, 1], [10, 10, 20, 20], [np.nan] * 4, [10, 10, 20, 20]])
-    curves = {"a": scores.video_curves(Video("a", truth, np.arange(4) < 3, list), results)}
+    curves = {
+        "a": tracking_metrics.video_curves(Video("a", truth, np.arange(4) < 3, list), results)
+    }
     (tmp_path / "boc.csv").write_text("video,one,two\na,0.2,0.6\n")
-    figures = scores.report(curves, tmp_path / "boc.csv")
+    figures = tracking_metrics.report(curves, tmp_path / "boc.csv")
     success = 0.75 * 20 / 21  # no IoU is above 1
     assert [figures[name] for name in ("SR", "PR", "BOC")] == pytest.approx(
         [success, 0.75, 0.6 * success]
     )
     with pytest.raises(RecordingError, match="lacks 1 of the videos"):
-        scores.difficulties(tmp_path / "boc.csv", ["b"])
+        tracking_metrics.difficulties(tmp_path / "boc.csv", ["b"])
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

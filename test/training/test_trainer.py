@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 import torch
 
+from hmnet_ros.common.rng import Rng
 from hmnet_ros.errors import ModelError, SettingError, TrainingError
 from hmnet_ros.models.weights import save_weights
 from hmnet_ros.models.zoo import load_model
-from hmnet_ros.simulation.chance import Chance
-from hmnet_ros.simulation.generator import SceneGenerator
-from hmnet_ros.simulation.textures import Textures
-from hmnet_ros.training.clips import CLIP_STEPS, Clip, Stream
-from hmnet_ros.training.first_model import first_model
+from hmnet_ros.simulation.world.generator import SceneGenerator
+from hmnet_ros.simulation.world.textures import Textures
+from hmnet_ros.training.create_model import create_model
 from hmnet_ros.training.recipe import Recipe
-from hmnet_ros.training.segments import Segments
+from hmnet_ros.training.samplers.synthetic import SyntheticSampler
+from hmnet_ros.training.samplers.synthetic_clips import CLIP_STEPS, SyntheticClip, SyntheticSequence
 from hmnet_ros.training.trainer import Trainer
 
 RECIPE = Recipe(iterations=22, batch=2, full_size_share=0.0)
@@ -30,9 +30,9 @@ def changed_by(run):
 
 def loss_on_fixed_scenes(run):
     """Of the same batches each time, so that only the weights can change it."""
-    sampler = Segments(replace(run.recipe, batch=4), copy.deepcopy(run.model))
+    sampler = SyntheticSampler(replace(run.recipe, batch=4), copy.deepcopy(run.model))
     with torch.no_grad():
-        return np.mean([float(sum(terms.values())) for terms in sampler.round(0, Chance(0))])
+        return np.mean([float(sum(terms.values())) for terms in sampler.round(0, Rng(0))])
 
 
 def test_a_killed_run_resumes_to_the_same_weights_and_learns(tmp_path):
@@ -57,13 +57,13 @@ def test_a_killed_run_resumes_to_the_same_weights_and_learns(tmp_path):
 
 def test_a_run_of_format_1_resumes_after_its_start_has_gained_width_and_detail(tmp_path):
     recipe = replace(SEGMENTER, start_from=str(start := tmp_path / "start.safetensors"))
-    save_weights(first_model(SEGMENTER, None), start)
+    save_weights(create_model(SEGMENTER, None), start)
     (run := Trainer(recipe, tmp_path / "run", "cpu")).run()
     saved = torch.load(path := tmp_path / "run/checkpoint.pt")
     del saved["recipe"]["stills"], saved["recipe"]["freeze_detail"], saved["spec"], saved["labels"]
     torch.save(saved | {"format": 1}, path)
     run.weights_path.unlink()
-    save_weights(first_model(replace(SEGMENTER, readout=48, stills=True), None), start)
+    save_weights(create_model(replace(SEGMENTER, readout=48, stills=True), None), start)
 
     resumed = Trainer(replace(recipe, iterations=6), tmp_path / "run", "cpu")
     assert (resumed.iteration, resumed.model.spec) == (4, run.model.spec)
@@ -88,7 +88,7 @@ def test_a_run_of_format_2_resumes_although_det_nano_has_another_architecture_no
 
 def test_a_run_resumes_without_the_model_that_it_started_from(tmp_path):
     recipe = replace(RECIPE, iterations=1, start_from=str(start := tmp_path / "a.safetensors"))
-    save_weights(first_model(replace(RECIPE, readout=48), None), start)
+    save_weights(create_model(replace(RECIPE, readout=48), None), start)
     (run := Trainer(recipe, tmp_path / "run", "cpu")).run()
     start.unlink()
     run.weights_path.unlink()
@@ -118,8 +118,8 @@ def test_a_step_that_is_skipped_is_counted(tmp_path):
 
 def test_fine_tuning_keeps_the_lens_of_a_depth_model_unless_given_another():
     recipe = Recipe(task="depth", start_from="depth-nano")
-    assert first_model(recipe, None).spec.lens == 0.75
-    assert first_model(replace(recipe, lens=1.2), None).spec.lens == 1.2
+    assert create_model(recipe, None).spec.lens == 0.75
+    assert create_model(replace(recipe, lens=1.2), None).spec.lens == 1.2
     camera = recipe.scenes(0.75)(0).camera
     assert camera.focal == 0.75 * camera.width
 
@@ -135,7 +135,7 @@ def test_stills_train_only_the_frame_detail_and_freezing_it_trains_only_the_rest
     of_streams = changed_by(Trainer(recipe, tmp_path / "streams", "cpu"))
     assert "head.from_detail.weight" in of_streams
     assert not of_streams & of_stills
-    assert first_model(replace(recipe, task="depth"), None).backbone.detail is None
+    assert create_model(replace(recipe, task="depth"), None).backbone.detail is None
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ def test_stills_train_only_the_frame_detail_and_freezing_it_trains_only_the_rest
 )
 def test_stills_need_a_segmenter_that_takes_frames(changes, cause):
     with pytest.raises(SettingError, match=cause):
-        first_model(replace(SEGMENTER, stills=True, **changes), None)
+        create_model(replace(SEGMENTER, stills=True, **changes), None)
 
 
 def test_a_damaged_checkpoint_is_named_and_kept(tmp_path):
@@ -159,13 +159,13 @@ def test_a_damaged_checkpoint_is_named_and_kept(tmp_path):
 
 
 def test_labels_follow_the_events_when_a_clip_is_mirrored_or_played_back():
-    clip = Clip.of(SceneGenerator(Textures()).generate(3, rig="elevated"), Chance(0))
+    clip = SyntheticClip.of(SceneGenerator(Textures()).generate(3, rig="elevated"), Rng(0))
     mirrored, backwards = clip.mirrored(), clip.backwards()
     assert np.array_equal(mirrored.events.x, 345 - clip.events.x)
     assert np.allclose(mirrored.boxes[..., 0], 346 - clip.boxes[..., 2])
     assert np.array_equal(backwards.events.p, 1 - clip.events.p[::-1])
 
-    stream, boxes = Stream(clip, load_model("det-nano").spec, Chance(1), 0.4), []
+    stream, boxes = SyntheticSequence(clip, load_model("det-nano").spec, Rng(1), 0.4), []
     for _ in range(CLIP_STEPS + 10):
         stream.advance()
         boxes.append(stream.labels().boxes)
@@ -176,11 +176,11 @@ def test_labels_follow_the_events_when_a_clip_is_mirrored_or_played_back():
 def test_a_head_of_another_width_starts_afresh_on_the_same_memories():
     donor, wider = (
         load_model("depth-nano"),
-        first_model(Recipe(task="depth", start_from="depth-nano", readout=48), None),
+        create_model(Recipe(task="depth", start_from="depth-nano", readout=48), None),
     )
     ours, theirs = wider.state_dict(), donor.state_dict()
     changed = {name for name in ours if not torch.equal(ours[name], theirs[name])}
     assert wider.spec.architecture.readout == 48
     assert changed and all(name.startswith("head.") or ".readout." in name for name in changed)
     with pytest.raises(SettingError, match="multiple of 16"):
-        first_model(Recipe(readout=50), None)
+        create_model(Recipe(readout=50), None)

@@ -24,7 +24,7 @@ Box = NDArray[np.float64]
 """x1, y1, x2, y2."""
 
 _IMAGENET = np.array([(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)], np.float32)
-_LEAST_SIDE = 10
+_MIN_SIDE = 10
 _TIMES = 2
 
 
@@ -112,5 +112,5 @@ class Crop:
 
 def clip_box(box: Box, sensor: tuple[int, ...]) -> Box:
     """On the sensor, and at least 10 pixels a side."""
-    start = np.clip(box[:2], 0, np.maximum(np.subtract(sensor, _LEAST_SIDE), 0))
-    return np.concatenate([start, np.minimum(np.maximum(box[2:], start + _LEAST_SIDE), sensor)])
+    start = np.clip(box[:2], 0, np.maximum(np.subtract(sensor, _MIN_SIDE), 0))
+    return np.concatenate([start, np.minimum(np.maximum(box[2:], start + _MIN_SIDE), sensor)])

@@ -18,7 +18,7 @@ from hmnet_ros.models.ceutrack.architecture import (
 from hmnet_ros.models.ceutrack.voxels import SLOTS
 from hmnet_ros.models.hmnet.layers import chain, linear
 
-_LEAST_SCORE = 1e-4
+_MIN_SCORE = 1e-4
 _ALL = slice(None)
 
 
@@ -115,7 +115,7 @@ class CentreHead(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         shares = torch.cat([self.score(x), self.size(x)], 1).float().sigmoid()
-        return torch.cat([shares.clamp(_LEAST_SCORE, 1 - _LEAST_SCORE), self.offset(x).float()], 1)
+        return torch.cat([shares.clamp(_MIN_SCORE, 1 - _MIN_SCORE), self.offset(x).float()], 1)
 
 
 class CEUTrack(nn.Module):

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hmnet_ros.common.jit import exact_kernel
 from hmnet_ros.events import Events
-from hmnet_ros.jit import exact_kernel
 
 SLOTS = 16
 RELEASED_CELL, RELEASED_TIMES = 10, 20
-_MOST_OPENED, _MOST_KEPT = 16_000, 5_000
+_MAX_OPENED, _MAX_KEPT = 16_000, 5_000
 _GOLDEN = 2654435761
 
 Voxels = NDArray[np.float32]
@@ -41,7 +41,7 @@ def _fill(
 ) -> tuple[Voxels, NDArray[np.uint8]]:
     count, span = len(t_ns), np.float32((t_ns[-1] - t_ns[0]) / 1000)
     places = np.full((rows.max() + 1, columns.max() + 1, times), -1, np.int16)
-    voxels = np.zeros((min(count, places.size, _MOST_OPENED), 3 + SLOTS), np.float32)
+    voxels = np.zeros((min(count, places.size, _MAX_OPENED), 3 + SLOTS), np.float32)
     filled, opened = np.zeros(len(voxels), np.uint8), 0
     up, down = _strides(count)
     j = 0
@@ -84,4 +84,4 @@ def released_voxels(events: Events, sensor: tuple[int, int]) -> Voxels:
     if not len(events):
         return np.zeros((100, 3 + SLOTS), np.float32)  # which count as voxels in the corner
     columns, rows = (np.arange(side) // RELEASED_CELL for side in sensor)
-    return voxelise(events, columns, rows, RELEASED_TIMES, _MOST_KEPT)
+    return voxelise(events, columns, rows, RELEASED_TIMES, _MAX_KEPT)

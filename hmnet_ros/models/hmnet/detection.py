@@ -51,8 +51,8 @@ class Towers(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         box = self.reg_conv(x)
         if self.cls_conv is None:
-            return together(box, self.reg_pred, self.obj_pred, self.cls_pred).flatten(2)
-        parts = together(box, self.reg_pred, self.obj_pred), self.cls_pred(self.cls_conv(x))
+            return fused_conv1x1(box, self.reg_pred, self.obj_pred, self.cls_pred).flatten(2)
+        parts = fused_conv1x1(box, self.reg_pred, self.obj_pred), self.cls_pred(self.cls_conv(x))
         return torch.cat(parts, dim=1).flatten(2)
 
 
@@ -67,7 +67,7 @@ class SnapshotTowers(Towers):
         return super().forward(channels_first(x)).transpose(1, 2).reshape(*x.shape[:3], -1)
 
 
-def together(x: Tensor, *layers: Any) -> Tensor:
+def fused_conv1x1(x: Tensor, *layers: Any) -> Tensor:
     """Several 1x1 convolutions of one map as one, as each alone would cost as much."""
     weights, biases = zip(*((layer.weight, layer.bias) for layer in layers), strict=True)
     return F.conv2d(x, torch.cat(weights), torch.cat(biases))
@@ -119,7 +119,7 @@ class CarryingHead(nn.Module):
         x = channels_first(F.linear(candidates, weight, self.evidence.bias) + self.motion(motion))
         memories = self.coarse(o1 + doubled(o2 + doubled(o3, like=o2), like=o1))
         x = self.fine((x + doubled(memories, like=x)).relu())
-        correction = channels_last(together(x, self.reg_pred, self.obj_pred, self.cls_pred))
+        correction = channels_last(fused_conv1x1(x, self.reg_pred, self.obj_pred, self.cls_pred))
         return (candidates + motion @ self.to_centre + correction).flatten(1, 2)
 
 

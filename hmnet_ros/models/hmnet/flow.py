@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from hmnet_ros.jit import kernel
+from hmnet_ros.common.jit import kernel
 from hmnet_ros.models.hmnet.architecture import DETAIL_STRIDE
 from hmnet_ros.models.hmnet.surface import Surface
 
@@ -106,8 +106,11 @@ def advect(displacement: Floats, flow: Floats) -> Floats:
     for y, x in np.ndindex((rows, columns)):
         from_x = min(max(x - flow[y, x, 0] / DETAIL_STRIDE, 0.0), columns - 1.0)
         from_y = min(max(y - flow[y, x, 1] / DETAIL_STRIDE, 0.0), rows - 1.0)
-        left, top = np.uint32(float(from_x)), np.uint32(float(from_y))
-        right, bottom = np.uint32(min(left + 1, columns - 1)), np.uint32(min(top + 1, rows - 1))
+        left, top = np.uint32(from_x), np.uint32(from_y)
+        right, bottom = (
+            np.uint32(min(int(left) + 1, columns - 1)),
+            np.uint32(min(int(top) + 1, rows - 1)),
+        )
         across, down = np.float32(from_x - left), np.float32(from_y - top)
         for i in range(4):
             upper, lower = displacement[top, left, i], displacement[bottom, left, i]

@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from hmnet_ros.common.jit import kernel
 from hmnet_ros.events import MS, Events
-from hmnet_ros.jit import kernel
 
 Surface = NDArray[np.float32]
 """(rows, columns, channels), at half the sensor's size."""

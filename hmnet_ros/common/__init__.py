@@ -1,0 +1,1 @@
+"""What every layer uses: settings, tasks, files, compiled loops and random numbers."""

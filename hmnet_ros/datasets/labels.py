@@ -1,0 +1,53 @@
+"""The boxes of one instant."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+MIN_VISIBLE = 0.5
+"""An object that shows less of itself than this counts neither for nor against a detector."""
+
+
+class Labels(NamedTuple):
+    boxes: NDArray[np.float64]
+    class_ids: NDArray[np.int64]
+    ignored: NDArray[np.bool_]
+    """Objects that may be found or missed without consequence."""
+
+
+def digest(images: Iterable[tuple[str, Labels | None]], classes: Sequence[str]) -> str:
+    """Tells sets of named labels apart, whatever their order and the numbers of their classes."""
+    names, lines = [name.casefold() for name in classes], []
+    for image, labels in images:
+        rows = zip(*(column.tolist() for column in labels or ()), strict=True)
+        objects = sorted(
+            (names[i], [round(x, 1) for x in box], ignored) for box, i, ignored in rows
+        )
+        lines.append(f"{image} {objects}")
+    return hashlib.sha256("\n".join(sorted(lines)).encode(errors="replace")).hexdigest()
+
+
+def large_enough(boxes: NDArray[Any], min_diagonal: float, min_side: float) -> Any:
+    """For one box, or for each row."""
+    sides = boxes[..., 2:] - boxes[..., :2]
+    return (np.hypot(*sides.T) >= min_diagonal) & (sides.min(-1) >= min_side)
+
+
+def label_objects(
+    boxes: NDArray[np.float64],
+    class_ids: NDArray[np.int64],
+    visible: NDArray[np.float64],
+    sensor: tuple[int, int],
+    min_diagonal: float,
+    min_side: float,
+) -> Labels:
+    """Clip boxes to the sensor, drop the unseen, and ignore the small and the hidden."""
+    seen = visible > 0
+    boxes = np.clip(boxes[seen], 0, sensor * 2)
+    small = ~large_enough(boxes, min_diagonal, min_side)
+    return Labels(boxes, class_ids[seen], small | (visible[seen] < MIN_VISIBLE))

@@ -1,0 +1,1 @@
+"""Metrics, and the protocols by which models are scored."""

@@ -1,0 +1,1 @@
+"""Keeping a model current on a stream that does not wait for it."""

@@ -1,0 +1,67 @@
+"""Says how a node is doing, on ``/diagnostics`` and in the log."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.node import Node
+from std_msgs.msg import Header
+
+from hmnet_ros.nodes.core.interfaces import DIAGNOSTICS
+from hmnet_ros.nodes.core.topics import advertise
+
+OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+PERIOD_S = 1.0
+_LOG_REPEAT_S = 10.0
+
+
+class Status(NamedTuple):
+    level: bytes
+    summary: str
+    detail: str = ""
+    """The cause and the remedy."""
+
+    @property
+    def text(self) -> str:
+        return f"{self.summary}: {self.detail}" if self.detail else self.summary
+
+
+class Diagnostics:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._publisher = advertise(node, DIAGNOSTICS)
+        self._logged_s: dict[str, float] = {}
+
+    def publish(
+        self, statuses: Mapping[str, Status], frame_id: str, values: Mapping[str, object]
+    ) -> None:
+        """One status for each part of the node. The first carries the values."""
+        name = self._node.get_fully_qualified_name()[1:]
+        entries = [
+            DiagnosticStatus(
+                level=status.level,
+                name=f"{name}: {part}",
+                message=status.text,
+                hardware_id=frame_id,
+            )
+            for part, status in statuses.items()
+        ]
+        entries[0].values = [KeyValue(key=key, value=str(value)) for key, value in values.items()]
+        header = Header(stamp=self._node.get_clock().now().to_msg(), frame_id=frame_id)
+        self._publisher.publish(DiagnosticArray(header=header, status=entries))
+        for status in statuses.values():
+            self._log(status)
+
+    def _log(self, status: Status) -> None:
+        now_s, last_s = time.monotonic(), self._logged_s.get(status.summary, -math.inf)
+        if status.level == OK or now_s - last_s < _LOG_REPEAT_S:
+            return
+        self._logged_s[status.summary] = now_s
+        if status.level == ERROR:  # rclpy allows one severity for each calling line
+            self._node.get_logger().error(status.text)
+        else:
+            self._node.get_logger().warning(status.text)

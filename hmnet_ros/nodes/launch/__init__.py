@@ -1,0 +1,1 @@
+"""What the launch files start: a plan in plain Python, and the actions made from it."""

@@ -1,0 +1,1 @@
+"""Generated streets and rooms, with their traffic and a camera."""

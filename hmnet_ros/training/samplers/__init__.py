@@ -1,0 +1,1 @@
+"""What a model trains on: batches of clips, pictures and pairs."""

@@ -1,0 +1,193 @@
+"""Short generated clips, and the varied training streams that are played from them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hmnet_ros.common.rng import Rng
+from hmnet_ros.datasets.classes import class_ids
+from hmnet_ros.datasets.labels import MIN_VISIBLE, Labels, label_objects
+from hmnet_ros.events import STEP_NS, Events, Frame
+from hmnet_ros.models.hmnet import CYCLE, ModelSpec
+from hmnet_ros.simulation.collage import Collage
+from hmnet_ros.simulation.filming import film
+from hmnet_ros.simulation.sensor import Exposure, FrameFault, Noise
+from hmnet_ros.simulation.world.scene import CLASSES, Scene
+from hmnet_ros.training.bptt import Step
+
+CLIP_STEPS = 56
+_MAP_STRIDE = 4
+_STEPS_A_SHOT = 2
+_EVENTS_TO_SEE = (12, 50)
+"""Without frames, an object that lately made fewer events is background, or is ignored."""
+_DIAGONAL_TO_SEE = (14, 20)
+"""Likewise for its size in pixels. Teaching fainter objects teaches that any speck is a car."""
+_LATELY_STEPS = 18
+_FRAME_STEPS = (4, 6, 8, 8, 8, 10, 14, 20)
+"""From one frame to the next, so from 50 down to 10 frames a second."""
+_SPOILED_SHARE = 0.15
+
+
+def thinned(truth: NDArray[Any]) -> NDArray[Any]:
+    """Every fourth pixel of a class mask or a depth map."""
+    middles = slice(_MAP_STRIDE // 2, None, _MAP_STRIDE)
+    return truth[middles, middles]
+
+
+def visible_labels(
+    boxes: NDArray[np.float64],
+    class_ids: NDArray[np.int64],
+    visible: NDArray[np.float64],
+    sensor: tuple[int, int],
+    lately: Events | None = None,
+    poor_frame: bool = False,
+) -> Labels:
+    """The objects that a model can be asked for.
+
+    Give the latest events unless a clear frame shows them. A poor one may show what they do not.
+    """
+    labels = label_objects(boxes, class_ids, visible, sensor, _DIAGONAL_TO_SEE[1], min_side=5)
+    seen = np.hypot(*(labels.boxes[:, 2:] - labels.boxes[:, :2]).T) >= _DIAGONAL_TO_SEE[0]
+    if lately is not None:
+        for i, (x1, y1, x2, y2) in enumerate(labels.boxes.astype(int).tolist()):
+            inside = (lately.x >= x1) & (lately.x <= x2) & (lately.y >= y1) & (lately.y <= y2)
+            count = np.count_nonzero(inside)
+            seen[i] &= poor_frame or count >= _EVENTS_TO_SEE[0]
+            labels.ignored[i] |= count < _EVENTS_TO_SEE[1]
+    return Labels(labels.boxes[seen], labels.class_ids[seen], labels.ignored[seen])
+
+
+@dataclass(frozen=True)
+class SyntheticClip:
+    """Noiseless events, with brightness and labels at each shot."""
+
+    events: Events
+    brightness: NDArray[np.float16]
+    boxes: NDArray[np.float64]
+    visible: NDArray[np.float64]
+    surfaces: NDArray[np.uint8]
+    depth_m: NDArray[np.float32]
+    class_ids: NDArray[np.int64]
+    duration_ns: int
+
+    @staticmethod
+    def of(
+        scene: Scene | Collage,
+        rng: Rng,
+        steps: int = CLIP_STEPS,
+        steps_a_shot: int = _STEPS_A_SHOT,
+    ) -> SyntheticClip:
+        shots = list(islice(film(scene, rng, steps_a_shot * STEP_NS), steps // steps_a_shot + 1))
+        return SyntheticClip(
+            Events.join([shot.events for shot in shots]),
+            np.array([shot.brightness for shot in shots], np.float16),
+            np.array([shot.view.boxes for shot in shots]),
+            np.array([shot.view.visible for shot in shots]),
+            np.array([thinned(shot.view.surfaces) for shot in shots]),
+            np.array([thinned(shot.view.depth_m) for shot in shots]),
+            scene.class_ids,
+            steps * STEP_NS,
+        )
+
+    def in_classes(self, classes: Sequence[str]) -> SyntheticClip:
+        """For a generated scene. Objects of a class that the model lacks are ignored."""
+        ids = class_ids(CLASSES, classes)[self.class_ids]
+        visible = np.where(ids < 0, self.visible.clip(max=MIN_VISIBLE / 2), self.visible)
+        return replace(self, class_ids=ids.clip(0), visible=visible)
+
+    @property
+    def sensor(self) -> tuple[int, int]:
+        return self.brightness.shape[2], self.brightness.shape[1]
+
+    def mirrored(self) -> SyntheticClip:
+        width = self.sensor[0]
+        return replace(
+            self,
+            events=replace(self.events, x=width - 1 - self.events.x),
+            brightness=self.brightness[..., ::-1],
+            surfaces=self.surfaces[..., ::-1],
+            depth_m=self.depth_m[..., ::-1],
+            boxes=self.boxes[..., [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0, width, 0),
+        )
+
+    def backwards(self) -> SyntheticClip:
+        e = self.events[::-1]
+        events = replace(e, t_ns=self.duration_ns - 1 - e.t_ns, p=1 - e.p)
+        by_shot = ("brightness", "boxes", "visible", "surfaces", "depth_m")
+        return replace(self, events=events, **{name: getattr(self, name)[::-1] for name in by_shot})
+
+
+class SyntheticSequence:
+    """A clip played forwards and backwards in turn, with fresh noise, and frames or none."""
+
+    def __init__(self, clip: SyntheticClip, spec: ModelSpec, rng: Rng, frameless: float) -> None:
+        self._spec, self._chance, self.sensor = spec, rng, clip.sensor
+        clip = clip.mirrored() if rng.bernoulli(0.5) else clip
+        # Thinning stands for a less sensitive sensor, and bounds the cost of the busiest scenes.
+        most = CLIP_STEPS * np.prod(self.sensor) * rng.log_uniform(0.03, 0.2)
+        share = min(most / max(len(clip.events), 1), rng.choice([1, 1, rng.uniform(0.4, 1)]))
+        if share < 1:
+            lots = np.random.default_rng(rng.child_seed()).random(len(clip.events), np.float32)
+            clip = replace(clip, events=clip.events[np.flatnonzero(lots < share)])
+        self._clip, self._step = clip, 0
+        first = clip.brightness[0].astype(np.float32)
+        self._noise, self._exposure = Noise(rng, first), Exposure(rng, first)
+        self._has_frames = spec.uses_frames and not rng.bernoulli(frameless)
+        self._fault = FrameFault(rng) if rng.bernoulli(_SPOILED_SHARE) else None
+        self._frame_steps, self._next_frame = rng.choice(_FRAME_STEPS), 0
+        self._frames_end = rng.randint(20, 60) if rng.bernoulli(0.05) else math.inf
+        self._windows = self._cut()
+
+    def _cut(self) -> list[Events]:
+        noise = self._noise.between(0, CLIP_STEPS * STEP_NS)
+        edges = np.arange(CLIP_STEPS + 1) * STEP_NS
+        self._edges = np.searchsorted(self._clip.events.t_ns, edges)
+        spans = zip(
+            pairwise(self._edges), pairwise(np.searchsorted(noise.t_ns, edges)), strict=True
+        )
+        return [Events.join([self._clip.events[a:b], noise[c:d]]) for (a, b), (c, d) in spans]
+
+    def advance(self) -> Step:
+        """The next step's input."""
+        if self._step and self._step % CLIP_STEPS == 0:
+            self._clip = self._clip.backwards()
+            self._windows = self._cut()
+        start_ns, events = self._step * STEP_NS, self._windows[self._step % CLIP_STEPS]
+        frame = self._newest_frame() if self._has_frames and self._step % CYCLE == 1 else None
+        played_ns = self._step // CLIP_STEPS * CLIP_STEPS * STEP_NS
+        self._step += 1
+        return Step(replace(events, t_ns=events.t_ns + played_ns), start_ns, frame)
+
+    def _newest_frame(self) -> Frame | None:
+        taken = self._step - self._step % self._frame_steps
+        if not self._next_frame <= taken < self._frames_end or self._chance.bernoulli(0.04):
+            return None
+        self._next_frame = taken + 1
+        shot = abs(taken - self._step // CLIP_STEPS * CLIP_STEPS) // _STEPS_A_SHOT
+        brightness = self._clip.brightness[shot].astype(np.float32)
+        seen = self._fault.spoil(brightness) if self._fault else brightness
+        return Frame(taken * STEP_NS, self._exposure.develop(seen))
+
+    def truth(self) -> Any:
+        """Boxes, or the map of the shot that is nearest the end of the last step."""
+        if self._spec.task == "detection":
+            return self.labels()
+        shot = ((self._step - 1) % CLIP_STEPS + 1) // _STEPS_A_SHOT
+        return (self._clip.depth_m if self._spec.task == "depth" else self._clip.surfaces)[shot]
+
+    def labels(self) -> Labels:
+        """The objects at the end of the last step."""
+        clip, end = self._clip, (self._step - 1) % CLIP_STEPS + 1
+        shots = [end // _STEPS_A_SHOT, -(-end // _STEPS_A_SHOT)]
+        boxes, visible = clip.boxes[shots].mean(0), clip.visible[shots].min(0)
+        lately = clip.events[self._edges[max(0, end - _LATELY_STEPS)] : self._edges[end]]
+        if self._has_frames and not self._fault and self._step < self._frames_end:
+            return visible_labels(boxes, clip.class_ids, visible, self.sensor)
+        return visible_labels(boxes, clip.class_ids, visible, self.sensor, lately, self._has_frames)
