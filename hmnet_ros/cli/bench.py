@@ -22,8 +22,8 @@ from hmnet_ros.errors import MessageError
 from hmnet_ros.events.camera import CameraStream
 from hmnet_ros.events.data import MAX_SIDE
 from hmnet_ros.events.messages import EVENT_LAYOUTS
-from hmnet_ros.inference import AnyEngine
 from hmnet_ros.inference.benchmark import Timing, central_box, time_engine
+from hmnet_ros.inference.factory import create_engine
 from hmnet_ros.models.zoo import load_model
 from hmnet_ros.recordings import Recording
 
@@ -81,11 +81,9 @@ def run(arguments: Namespace) -> None:
 
 
 def _time(options: ModelOptions, task: str, load: Load) -> Timing:
-    engine: AnyEngine
     if task == "tracking":  # at a threshold that never loses the target
-        engine = replace(options, score_threshold=1e-9).follower(load.width, load.height)
-    else:
-        engine = options.perceiver(task, load.width, load.height)
+        options = replace(options, score_threshold=1e-9)
+    engine = create_engine(options, task, load.width, load.height)
     return time_engine(engine, load.event_rate * 1e6, load.steps)
 
 

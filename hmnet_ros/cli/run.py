@@ -22,7 +22,8 @@ from hmnet_ros.common.options import ModelOptions
 from hmnet_ros.errors import SettingError
 from hmnet_ros.events import SECOND, Frame
 from hmnet_ros.geometry.boxes import check_box
-from hmnet_ros.inference import AnyEngine, Detections, Result, Segmentation, Track
+from hmnet_ros.inference import AnyEngine, Detections, Follower, Result, Segmentation, Track
+from hmnet_ros.inference.factory import create_engine
 from hmnet_ros.recordings import Recording
 from hmnet_ros.render.overlay import Overlay
 from hmnet_ros.render.video import Video
@@ -113,7 +114,7 @@ def _listed_maps(lines_path: Path) -> Iterator[str]:
 
 def _engine(arguments: Namespace, options: ModelOptions, recording: Recording) -> AnyEngine:
     if arguments.box is None and arguments.task != "tracking":
-        return options.perceiver(arguments.task, recording.width, recording.height)
+        return create_engine(options, arguments.task, recording.width, recording.height)
     if arguments.box is None or arguments.task not in (None, "tracking"):
         raise SettingError("--box and the task tracking need each other")
     box = check_box(arguments.box, (recording.width, recording.height))
@@ -121,7 +122,8 @@ def _engine(arguments: Namespace, options: ModelOptions, recording: Recording) -
     for frame in (item for item in recording if isinstance(item, Frame)):
         first_ns = frame.t_ns if first_ns is None else first_ns
         if 0 <= arguments.box_time <= (frame.t_ns - first_ns) / SECOND:
-            follower = options.follower(recording.width, recording.height)
+            follower = create_engine(options, "tracking", recording.width, recording.height)
+            assert isinstance(follower, Follower)
             follower.aim(box, first_ns + round(arguments.box_time * SECOND))
             return follower
     raise SettingError(f"tracking needs frames, and {recording.path} has none at that time")

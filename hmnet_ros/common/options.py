@@ -3,15 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 from hmnet_ros.common.settings import Settings, setting
 from hmnet_ros.common.tasks import TASKS
-from hmnet_ros.errors import ModelError
-
-if TYPE_CHECKING:
-    from hmnet_ros.events.counters import Counters
-    from hmnet_ros.inference import AnyEngine, Follower, Perceiver
 
 
 @dataclass(frozen=True)
@@ -56,43 +50,3 @@ class ModelOptions(Settings):
 
     def model_name(self, task: str | None) -> str:
         return TASKS[task or "detection"].default_model if self.model == "auto" else self.model
-
-    def perceiver(
-        self, task: str | None, width: int, height: int, counters: Counters | None = None
-    ) -> Perceiver:
-        """``task`` is what the model must serve, or None for any."""
-        from hmnet_ros.inference import Perceiver
-
-        name = self.model_name(task)
-        perceiver = Perceiver(name, width, height, counters=counters, **self._keywords())
-        if task not in (None, perceiver.spec.task):
-            raise ModelError(f"{self.model} is a model for {perceiver.spec.task}, not for {task}")
-        self.adjust(perceiver)
-        return perceiver
-
-    def follower(self, width: int, height: int, counters: Counters | None = None) -> Follower:
-        from hmnet_ros.inference import Follower, Tracker
-
-        tracker = Tracker(self.model_name("tracking"), width, height, **self._keywords())
-        follower = Follower(tracker, counters)
-        self.adjust(follower)
-        return follower
-
-    def threshold(self, engine: AnyEngine) -> float:
-        return self.score_threshold or engine.spec.score_threshold
-
-    def adjust(self, engine: AnyEngine) -> None:
-        """Give an engine the settings that may change while it runs."""
-        from hmnet_ros.events.noise import NoiseFilter
-
-        engine.configure(
-            score_threshold=self.threshold(engine),
-            output_rate=self.publish_rate or TASKS[engine.spec.task].publish_rate,
-        )
-        noise = self.hot_pixel_rate, self.noise_support
-        wanted = NoiseFilter(*engine.sensor, *noise) if any(noise) else None
-        if wanted != engine.settings.noise_filter:  # or it would forget its hot pixels
-            engine.configure(noise_filter=wanted)
-
-    def _keywords(self) -> dict[str, Any]:
-        return {"device": self.device, "tuned": self.tuned, "threads": self.threads or None}

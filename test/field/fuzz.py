@@ -25,6 +25,7 @@ from hmnet_ros.events import MS, Frame
 from hmnet_ros.events import messages as wire
 from hmnet_ros.events.camera import CameraStream
 from hmnet_ros.events.codecs import WORD_TYPES
+from hmnet_ros.inference.factory import create_engine
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.render.overlay import Overlay
 
@@ -65,7 +66,10 @@ def fuzz_messages(rounds, seed, tuned):
     """Counts the outcomes. Anything but a named refusal raises."""
     rng, camera, tally = np.random.default_rng(seed), CameraStream(), Counter()
     options = ModelOptions(device="cpu", tuned=tuned, hot_pixel_rate=500, noise_support=200.0)
-    engines, overlay = (options.perceiver(None, *SENSOR), options.follower(*SENSOR)), Overlay()
+    engines, overlay = (
+        (create_engine(options, None, *SENSOR), create_engine(options, "tracking", *SENSOR)),
+        Overlay(),
+    )
     for seq in range(rounds):
         message = sound_message(rng, seq)
         if rng.random() < 0.5:

@@ -20,6 +20,7 @@ from hmnet_ros.events import SECOND, Events, Frame
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.messages import EVENT_LAYOUTS, IMAGE_TYPES
 from hmnet_ros.inference import AnyEngine, Result
+from hmnet_ros.inference.factory import apply_options, create_engine
 from hmnet_ros.inference.live.overload import Policy
 from hmnet_ros.inference.live.stream import LiveStream
 from hmnet_ros.nodes.core import diagnostics, statistics
@@ -68,9 +69,7 @@ class HmnetNode(ManagedNode, ABC):
 
     def make_engine(self, width: int, height: int, counters: Counters) -> AnyEngine:
         settings = replace(self.settings, threads=self._threads())
-        if self._task == "tracking":
-            return settings.follower(width, height, counters)
-        return settings.perceiver(self._task, width, height, counters)
+        return create_engine(settings, self._task, width, height, counters)
 
     def policy(self) -> Policy:
         settings = self.settings
@@ -93,7 +92,9 @@ class HmnetNode(ManagedNode, ABC):
         """Take new values of parameters. Raises :class:`SettingError` if one is not allowed."""
         self.settings = replace(self.settings, **changes)
         if self.configured:
-            self.live.soon(partial(self.live.adjust, self.policy(), self.settings.adjust))
+            self.live.soon(
+                partial(self.live.adjust, self.policy(), partial(apply_options, self.settings))
+            )
             self._publish_classes()
 
     def configure(self) -> None:
@@ -170,7 +171,11 @@ class HmnetNode(ManagedNode, ABC):
         if self._label_info:
             names = [VisionClass(class_id=i, class_name=n) for i, n in enumerate(self.classes)]
             detects = self._task == "detection"
-            threshold = float(self.settings.threshold(self.live.engine)) if detects else 0.0
+            threshold = (
+                float(self.settings.score_threshold or self.live.engine.spec.score_threshold)
+                if detects
+                else 0.0
+            )
             self._label_info.publish(LabelInfo(class_map=names, threshold=threshold))
 
     def _on_reset(self, _: object, response: Any) -> Any:
