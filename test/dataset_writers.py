@@ -1,11 +1,17 @@
-"""Small datasets of 1.25 s, in the layouts of the paper's four."""
+"""Small datasets in each layout that the project reads. The HMNet paper's four last 1.25 s."""
+
+import json
+import shutil
+from functools import cache
 
 import cv2
 import h5py
 import numpy as np
+from aedat_writer import write_aedat4
 from file_writers import columns, write_dat, write_dsec, write_mvsec
-from support import EPOCH, random_events
+from support import EPOCH, moving_card, random_events
 
+from hmnet_ros.cli.main import main
 from hmnet_ros.events import MS, Events, Frame
 
 LABELS_MS = np.array([50, 152, 300, 1050, 1200])
@@ -69,3 +75,65 @@ def eventscape(root):
 
 
 LAYOUTS = {"gen1": gen1, "dsec": dsec, "mvsec": mvsec, "eventscape": eventscape}
+
+TRACKING_LAYOUTS = {
+    "COESOT": ("card_aps", "card.aedat4", "groundtruth.txt", 0),
+    "VisEvent": ("vis_imgs", "dvSave.aedat4", "groundtruth.txt", 0),
+    "FE108": ("img", "events.aedat4", "groundtruth_rect.txt", 2),
+}
+
+
+def tracking_dataset(root, layout="COESOT"):
+    """The folder of a dataset with one video, and that video's frames, events and boxes."""
+    images, recording, labels, first = TRACKING_LAYOUTS[layout]
+    folder, samples = root / "test/card", moving_card(12)
+    (folder / images).mkdir(parents=True)
+    write_aedat4(folder / recording, [sample[:2] for sample in samples])
+    for i, (frame, _, _) in enumerate(samples[first:]):
+        cv2.imwrite(str(folder / images / f"frame{i:04d}.png"), frame.pixels)
+    boxes = [[*box[:2], *(box[2:] - box[:2])] for _, _, box in samples[first:]]
+    np.savetxt(folder / labels, boxes, "%g", ",")
+    (root / "pair.txt").write_text(f"other 7\ncard {first}\n")
+    return root / "test", samples[first:]
+
+
+def white_cards(root):
+    """A COCO folder of white cards on black. The last picture is for validation."""
+    folder, images, boxes = root / "cards", [], []
+    (folder / "images").mkdir(parents=True)
+    for i in range(4):
+        pixels, (x, y, w, h) = np.zeros((200, 300), np.uint8), (30 + 40 * i, 50, 60 + 5 * i, 70)
+        pixels[y : y + h, x : x + w] = 255
+        cv2.imwrite(str(folder / f"images/{i}.png"), pixels)
+        split = "val" if i == 3 else "train"
+        images.append(
+            {"id": i, "file_name": f"{i}.png", "width": 300, "height": 200, "split": split}
+        )
+        boxes.append({"id": i, "image_id": i, "category_id": 7, "bbox": [x, y, w, h]})
+    categories = [{"id": 7, "name": "Card"}, {"id": 9, "name": "dog"}]
+    coco = {"images": images, "annotations": boxes, "categories": categories}
+    (folder / "annotations.json").write_text(json.dumps(coco))
+    return folder
+
+
+@cache
+def label_recording(bag):
+    """The folder of labels that det-nano gives a bag. It is made once and must not be changed."""
+    folder = bag.parent / "labels"
+    assert main(["label", str(bag), str(folder), "--teacher=det-nano"]) == 0
+    return folder
+
+
+def edit_annotations(folder, change, encoding="utf-8"):
+    """Let a function change a folder's COCO file, and save it as a Windows program would."""
+    coco = json.loads((folder / "annotations.json").read_bytes())
+    change(coco)
+    text = json.dumps(coco, indent=2).replace("\n", "\r\n")
+    (folder / "annotations.json").write_bytes(text.encode(encoding))
+    return folder
+
+
+def edited_copy(folder, change, encoding="utf-8"):
+    """An edited copy beside the folder, where its relative path to the recording still holds."""
+    copy = shutil.copytree(folder, folder.with_name("edited"), dirs_exist_ok=True)
+    return edit_annotations(copy, change, encoding)

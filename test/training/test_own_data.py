@@ -2,27 +2,24 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 
-import cv2
 import numpy as np
 import pytest
 import torch
-from dataset_writers import LAYOUTS
-from support import events_of, frames_of, random_events, run_all, same_results, stand_in
+from dataset_writers import LAYOUTS, edited_copy, label_recording
+from support import random_events, run_all, same_results, stand_in
 
 from hmnet_ros.cli.main import main
 from hmnet_ros.common.rng import Rng
 from hmnet_ros.datasets import find_dataset
 from hmnet_ros.datasets.labels import Labels
 from hmnet_ros.errors import RecordingError, SettingError
-from hmnet_ros.events import MS, Events, Frame
+from hmnet_ros.events import Events, Frame
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.models.weights import save_weights
 from hmnet_ros.models.zoo import load_model
-from hmnet_ros.recordings import open_recording
 from hmnet_ros.simulation.world.generator import SceneGenerator
 from hmnet_ros.simulation.world.textures import Textures
 from hmnet_ros.training.configs import CONFIGS, read_config
@@ -33,100 +30,13 @@ from hmnet_ros.training.samplers.synthetic_clips import SyntheticClip
 from hmnet_ros.training.trainer import Trainer
 
 
-@pytest.fixture(scope="module")
-def labelled(drive):
-    assert main(["label", str(drive), str(drive.parent / "labels"), "--teacher=det-nano"]) == 0
-    return drive.parent / "labels"
-
-
 @pytest.fixture
-def edited(labelled, request):
-    """Makes a copy of the labels whose annotations a function has changed."""
-
-    def edit(change, encoding="utf-8"):
-        folder = shutil.copytree(
-            labelled, labelled.with_name(f"copy{id(request)}"), dirs_exist_ok=True
-        )
-        coco = json.loads((folder / "annotations.json").read_bytes())
-        change(coco)
-        text = json.dumps(coco, indent=2).replace("\n", "\r\n")
-        (folder / "annotations.json").write_bytes(text.encode(encoding))
-        return folder
-
-    return edit
+def labelled(drive):
+    return label_recording(drive)
 
 
 def weights(path):
     return torch.cat([p.detach().flatten() for p in load_model(path).parameters()])
-
-
-def test_a_video_becomes_events_that_are_spread_between_its_frames(tmp_path):
-    video = cv2.VideoWriter(str(tmp_path / "a.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 10, (160, 90))
-    ground = cv2.resize(
-        np.random.default_rng(0).integers(256, size=(9, 20, 3), dtype="u1"), (200, 90)
-    )
-    for i in range(4):
-        video.write(ground[:, 6 * i : 6 * i + 160].copy())
-    video.release()
-    size = ["--width=96", "--height=72"]
-    assert main(["simulate", str(tmp_path / "bag"), f"--video={tmp_path}/a.mp4", *size]) == 0
-    items = list(open_recording(tmp_path / "bag"))
-    assert np.diff([frame.t_ns for frame in frames_of(items)]).tolist() == [100 * MS] * 2
-    counts, _ = np.histogram(events_of(items).t_ns % (100 * MS), 5)
-    assert counts.min() > counts.max() / 2
-    assert main(["simulate", str(tmp_path / "other"), f"--video={tmp_path}/none.mp4"]) == 1
-
-
-def test_a_teacher_scores_fully_on_its_own_labels(labelled, capsys):
-    assert main(["eval", "--model=det-nano", f"--dataset={labelled}"]) == 0
-    assert float(capsys.readouterr().out.splitlines()[1].split()[1]) > 0.97
-    images = json.loads((labelled / "annotations.json").read_bytes())["images"]
-    assert [cv2.imread(str(labelled / i["file_name"])).shape for i in images] == [(260, 346, 3)] * 7
-
-
-def test_a_hugging_face_detector_labels_the_frames_in_our_classes(drive, tmp_path, capsys):
-    transformers = pytest.importorskip("transformers")
-
-    sizes = {
-        "hidden_size": 8,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 1,
-        "intermediate_size": 8,
-    }
-    config = transformers.YolosConfig(
-        **sizes, num_detection_tokens=3, id2label={0: "cat", 1: "bus"}
-    )
-    model = transformers.YolosForObjectDetection(config).requires_grad_(False)
-    for head, bias in (
-        (model.class_labels_classifier, [0, 9.0, 0]),
-        (model.bbox_predictor, [0.0] * 4),
-    ):
-        head.layers[-1].weight.zero_()
-        head.layers[-1].bias.copy_(torch.tensor(bias))
-    model.save_pretrained(tmp_path / "teacher")
-    processor = {"image_processor_type": "YolosImageProcessor", "size": {"height": 64, "width": 64}}
-    (tmp_path / "teacher/preprocessor_config.json").write_text(json.dumps(processor))
-
-    command = ["label", str(drive), str(tmp_path / "out"), f"--teacher={tmp_path}/teacher"]
-    assert main(command) == 1
-    assert "knows no 'car', only: bus, cat" in capsys.readouterr().err
-    assert main([*command, "--classes=cat, large = bus", "--start=0.2", "--end=0.5"]) == 0
-    _, spec, (take,) = find_dataset(tmp_path / "out")
-    assert spec.classes == ("cat", "large")
-    assert len(take.label_times_ns) == 3
-    assert [part.tolist() for part in take.label(0)] == [[[86.5, 65, 259.5, 195]], [1], [False]]
-
-
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_labels_survive_an_annotation_tool(labelled, edited, encoding):
-    def export(coco):
-        del coco["info"]
-        coco["images"].reverse()
-        for image in coco["images"]:
-            image["file_name"] = "C:\\task\\" + image["file_name"][7:-4] + "_png.rf.0a1b.jpg"
-
-    takes = [find_dataset(folder).takes[0] for folder in (labelled, edited(export, encoding))]
-    np.testing.assert_equal(*([take.label_times_ns, *take.label(3)] for take in takes))
 
 
 @pytest.mark.parametrize(
@@ -143,9 +53,9 @@ def test_labels_survive_an_annotation_tool(labelled, edited, encoding):
         (lambda c: [i.update(file_name=f"{i['id']:019}.png") for i in c["images"]], "lie outside"),
     ],
 )
-def test_labels_that_do_not_fit_are_refused_with_the_cause(edited, change, cause, tmp_path):
+def test_labels_that_do_not_fit_are_refused_with_the_cause(labelled, change, cause, tmp_path):
     with pytest.raises(RecordingError, match=cause):
-        Trainer(Recipe(dataset=str(edited(change))), tmp_path)
+        Trainer(Recipe(dataset=str(edited_copy(labelled, change))), tmp_path)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -162,18 +72,20 @@ def test_augmentation_moves_events_pictures_and_boxes_alike(seed):
         np.testing.assert_allclose([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1], box, atol=1)
 
 
-def test_other_classes_keep_the_weights_of_those_that_stay(edited):
+def test_other_classes_keep_the_weights_of_those_that_stay(labelled):
     def rename(coco):
         coco["categories"] = [{"id": i, "name": n} for i, n in enumerate(["pedestrian", "a", "b"])]
 
-    model = create_model(Recipe(start_from="det-nano"), find_dataset(edited(rename)))
+    model = create_model(Recipe(start_from="det-nano"), find_dataset(edited_copy(labelled, rename)))
     assert model.spec.classes == ("pedestrian", "a", "b")
     ours, theirs = (m.backbone.detail.cls_pred.weight for m in (model, load_model("det-nano")))
     assert torch.equal(ours[0], theirs[1])
 
 
-def test_a_class_in_capitals_is_the_same_class(labelled, edited, capsys):
-    capitals = edited(lambda coco: [c.update(name=c["name"].title()) for c in coco["categories"]])
+def test_a_class_in_capitals_is_the_same_class(labelled, capsys):
+    capitals = edited_copy(
+        labelled, lambda coco: [c.update(name=c["name"].title()) for c in coco["categories"]]
+    )
     for folder in (labelled, capitals):
         assert main(["eval", "--model=det-nano", f"--dataset={folder}"]) == 0
     lines = capsys.readouterr().out.lower().splitlines()
@@ -182,7 +94,9 @@ def test_a_class_in_capitals_is_the_same_class(labelled, edited, capsys):
     assert model.spec.classes == load_model("det-nano").spec.classes
 
 
-def test_renumbered_labels_resume_to_the_same_model_and_changed_ones_are_refused(edited, tmp_path):
+def test_renumbered_labels_resume_to_the_same_model_and_changed_ones_are_refused(
+    labelled, tmp_path
+):
     def swap(coco):
         for each in coco["categories"]:
             each["id"] = 9 - each["id"]
@@ -190,7 +104,12 @@ def test_renumbered_labels_resume_to_the_same_model_and_changed_ones_are_refused
             each["category_id"] = 9 - each["category_id"]
 
     def train(name, change, iterations):
-        recipe = {"dataset": str(edited(change)), "batch": 2, "segment_steps": 28, "crop": 0.5}
+        recipe = {
+            "dataset": str(edited_copy(labelled, change)),
+            "batch": 2,
+            "segment_steps": 28,
+            "crop": 0.5,
+        }
         recipe |= {"start_from": "det-nano", "iterations": iterations}
         return Trainer(Recipe(**recipe), tmp_path / name, "cpu")
 
