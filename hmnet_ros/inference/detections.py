@@ -38,7 +38,7 @@ def _select(
 ) -> tuple[Floats, Floats, NDArray[np.int64]]:
     """Compiled, as the same in array operations costs a tenth of the bundled model's step."""
     floor = min(threshold, _MIN_VOTER_SCORE) if votes else threshold
-    min_logit = np.log(floor / (1 - floor)) - 0.01  # no score exceeds its object's chance
+    min_logit = np.log(floor / (1 - floor)) - 0.01  # no score exceeds its object's probability
     (likely,) = np.nonzero(raw[:, OBJECT] >= min_logit)
     scores, class_ids = np.empty(len(likely), np.float32), np.empty(len(likely), np.int64)
     corners = np.empty((len(likely), 4), np.float32)

@@ -12,8 +12,8 @@ from torch import Tensor
 from hmnet_ros.events import SECOND, STEP_NS, Events, Frame
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.data import check_sensor
-from hmnet_ros.events.frame_queue import FrameQueue
 from hmnet_ros.events.noise import NoiseFilter
+from hmnet_ros.events.synchronizer import FrameQueue
 from hmnet_ros.events.windows import Window, Windower
 from hmnet_ros.inference.backends.tuning import tune_hmnet
 from hmnet_ros.inference.detections import BoxDecoder, Detections

@@ -46,12 +46,13 @@ DATASETS = {
         image_std=(53.938046, 52.463300, 54.016670),
     ),
 }  # fmt: skip
+_INITIAL_MEMORY_PER_CELL = {"gen1"}
+"""The other datasets' models learned one initial state that all cells share."""
 
 
 def published_spec(dataset: str, variant: str) -> ModelSpec:
-    """Only the detectors learn an initial memory for each cell."""
     spec, architecture = DATASETS[dataset], VARIANTS[variant]
-    if spec.task != "detection":
+    if dataset not in _INITIAL_MEMORY_PER_CELL:
         architecture = replace(architecture, initial_grid=(1, 1))
     return replace(spec, architecture=architecture)
 

@@ -34,7 +34,7 @@ _STAND_INS: list[Any] = [
 ]
 
 Model = HMNet | CEUTrack
-Filled = TypeVar("Filled", bound=Model)
+ModelT = TypeVar("ModelT", bound=Model)
 
 
 def save_weights(model: Model, path: Path) -> None:
@@ -48,7 +48,7 @@ def build_model(stored_spec: Mapping[str, Any]) -> Model:
     """An untrained model, from its spec as a dictionary."""
     spec = _with_tuples(stored_spec)
     sizes = _with_tuples(spec.pop("architecture"))
-    if spec["task"] == "tracking":
+    if spec["task"] == TrackerSpec.task:
         return CEUTrack(TrackerSpec(TrackerArchitecture(**sizes), **spec))
     return HMNet(ModelSpec(Architecture(**sizes), **spec))
 
@@ -92,7 +92,7 @@ def renamed(name: str, renames: Iterable[tuple[str, Any]]) -> str:
     return name
 
 
-def load_strict(model: Filled, tensors: Mapping[str, Tensor], source: Path) -> Filled:
+def load_strict(model: ModelT, tensors: Mapping[str, Tensor], source: Path) -> ModelT:
     """The model in evaluation mode, with exactly these tensors."""
     wanted = model.state_dict()
     faults = {

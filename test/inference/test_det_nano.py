@@ -12,14 +12,14 @@ import pytest
 import torch
 from support import events_of, outside, run_all
 
-from hmnet_ros.cli.simulate import DriveOptions
+from hmnet_ros.cli.simulate import SimulationOptions
 from hmnet_ros.datasets import find_dataset
 from hmnet_ros.evaluation.generated import evaluate
 from hmnet_ros.evaluation.pictures import results_by_case
 from hmnet_ros.events import MS, SECOND, Events
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.recordings import open_recording
-from hmnet_ros.simulation.sequence import SimulatedSequence
+from hmnet_ros.simulation.filming import SimulatedSequence
 from hmnet_ros.training.losses.detection import iou
 
 PARKED_VAN = torch.tensor([143.0, 157, 194, 184])
@@ -132,7 +132,7 @@ def test_it_finds_real_people_from_events_alone():
 
 def test_it_finds_both_classes_on_generated_drives():
     perceiver = Perceiver("det-nano", 346, 260, score_threshold=0.01)
-    reports = evaluate(perceiver, islice(DriveOptions(duration=0.3, lens=0).drives(), 30))
+    reports = evaluate(perceiver, islice(SimulationOptions(duration=0.3, lens=0).sequences(), 30))
     for mode, least in (("with frames", 0.6), ("without frames", 0.5)):
         assert min(reports[mode]["AP50 car"], reports[mode]["AP50 pedestrian"]) >= least
     print(reports)
@@ -158,9 +158,9 @@ def car_ahead(drive, t):
 
 
 def test_a_car_keeps_its_box_and_id_while_we_stand_behind_it_for_10_s():
-    drive = next(d for d in DriveOptions(duration=0.4).drives() if car_ahead(d, 0.4) is not None)
+    drive = next(d for d in SimulationOptions(duration=0.4).sequences() if car_ahead(d, 0.4) is not None)
     box, perceiver = car_ahead(drive, 0.4), Perceiver("det-nano", 346, 260)
-    moments = SimulatedSequence(Stopping(drive.scene, 0.4), drive.seed, 10.4).moments()
+    moments = SimulatedSequence(Stopping(drive.scene, 0.4), drive.seed, 10.4).steps()
     results = run_all(perceiver, (x for m in moments for x in (m.events, m.frame) if x is not None))
     ids = [ids_on(box, result) for result in results if result.t_ns >= 0.4 * SECOND]
     assert len(ids) >= 2000

@@ -159,15 +159,15 @@ def test_a_detections_id_and_class_stay_with_it_through_a_loop_and_not_past_the_
 
 @pytest.mark.parametrize(("place", "stray_ns"), [(-1, 10**12), (0, -(10**12))])
 def test_a_stray_at_either_end_of_a_packet_costs_a_frame_no_other_event(place, stray_ns):
-    pairing, packets = (
+    synchronizer, packets = (
         FrameEventSynchronizer(Counters()),
         [random_events(t, t + 10) for t in range(0, 90, 10)],
     )
     packets[5].t_ns[place] = stray_ns
     for item in (Frame(t * MS, np.zeros((48, 64), np.uint8)) for t in (40, 80)):
-        pairing.add(item)
+        synchronizer.add(item)
     pairs = []
     for packet in packets:
-        pairing.add(packet)
-        pairs += iter(pairing.pop, None)
+        synchronizer.add(packet)
+        pairs += iter(synchronizer.pop, None)
     assert len(pairs[1].events) == 4 * 200 - 1

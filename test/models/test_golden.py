@@ -9,7 +9,7 @@ from support import golden, run_all, stand_in
 
 from hmnet_ros.events import STEP_NS, Events, Frame
 from hmnet_ros.events.counters import Counters
-from hmnet_ros.events.frame_queue import FrameQueue
+from hmnet_ros.events.synchronizer import FrameQueue
 from hmnet_ros.inference import Depth, Perceiver, Segmentation
 from hmnet_ros.inference.detections import BoxDecoder
 from hmnet_ros.inference.maps import MapDecoder

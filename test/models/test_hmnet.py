@@ -26,16 +26,16 @@ def detailed():
     return model.eval()
 
 
-def outputs(model, lanes, z3_delay=0, steps=20):
+def outputs(model, members, z3_delay=0, steps=20):
     """Lane 0 has frames. Lane 1 has none, and no events in every fourth step."""
-    state, raws = model.backbone.initial_state(len(lanes), GRID, z3_delay), []
+    state, raws = model.backbone.initial_state(len(members), GRID, z3_delay), []
     for step in range(steps):
         windows = [
-            random_events(0, 5, seed=2 * step + lane)[: 0 if lane and step % 4 == 0 else None]
-            for lane in lanes
+            random_events(0, 5, seed=2 * step + member)[: 0 if member and step % 4 == 0 else None]
+            for member in members
         ]
         tokens = batch_tokens([tokenise(w, 0, STEP_NS, 8, GRID[1]) for w in windows], 48, "cpu")
-        images = Images(PIXELS[:1], torch.tensor([lanes.index(0)])) if 0 in lanes else None
+        images = Images(PIXELS[:1], torch.tensor([members.index(0)])) if 0 in members else None
         model.backbone.step(state, tokens, images)
         if step >= 9:
             raws.append(model(state))

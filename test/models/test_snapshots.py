@@ -23,9 +23,8 @@ from hmnet_ros.models.hmnet import (
     batch_inputs,
 )
 from hmnet_ros.models.hmnet.detection import anchors, decode_boxes
-from hmnet_ros.models.hmnet.exposure import is_clear
 from hmnet_ros.models.hmnet.flow import origins
-from hmnet_ros.models.hmnet.surface import advance_surface, blank_surface
+from hmnet_ros.models.hmnet.snapshot import advance_surface, blank_surface, is_clear
 from hmnet_ros.models.weights import save_weights
 from hmnet_ros.simulation.collage import similarity, warp
 from hmnet_ros.simulation.sensor import EventSimulator, SensorParams
@@ -125,16 +124,16 @@ def test_a_batch_gives_what_each_stream_gives_alone():
     model, grid = HMNet(SPEC).eval(), SPEC.architecture.grid(*SIZE)
     nn.init.normal_(model.head.obj_pred.weight)
     windows = panning((80, 0), 32)
-    lanes = [list(inputs_of(windows, frames)) for frames in ({}, {10: Frame(45 * MS, CLEAR)})]
+    members = [list(inputs_of(windows, frames)) for frames in ({}, {10: Frame(45 * MS, CLEAR)})]
 
-    def last_output(lanes):
-        state = model.backbone.initial_state(len(lanes), grid, Z3_DELAY_STEPS)
-        for steps in zip(*lanes, strict=True):
+    def last_output(members):
+        state = model.backbone.initial_state(len(members), grid, Z3_DELAY_STEPS)
+        for steps in zip(*members, strict=True):
             model.backbone.step(state, *batch_inputs(steps, grid, torch.device("cpu")))
         return model(state)
 
-    alone = torch.cat([last_output([lane]) for lane in lanes])
-    torch.testing.assert_close(last_output(lanes), alone, atol=1e-4, rtol=1e-4)
+    alone = torch.cat([last_output([member]) for member in members])
+    torch.testing.assert_close(last_output(members), alone, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize(("task", "classes"), [("segmentation", ("a", "b")), ("depth", ())])

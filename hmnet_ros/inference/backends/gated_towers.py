@@ -30,14 +30,14 @@ class GatedTowers(nn.Module):
         super().__init__()
         self._towers, self._score_threshold = towers, score_threshold
         self._on_patches = [layer.conv.on_patches() for layer in towers.cls_conv]
-        self._rehearsed = False
+        self._warmed_up = False
 
     def forward(self, x: Tensor) -> Tensor:
         towers = self._towers
-        if not self._rehearsed:  # or the first step that needs either way would have to prepare it
+        if not self._warmed_up:  # or the first step that needs either way would have to prepare it
             towers.cls_conv(x)
             self._on_patches[0](torch.zeros(_PATCHES, 9 * x.shape[1]))
-            self._rehearsed = True
+            self._warmed_up = True
         box = fused_conv1x1(towers.reg_conv(x), towers.reg_pred, towers.obj_pred)
         wanted = [box[:, OBJECT].sigmoid() >= 0.999 * self._score_threshold()]
         while len(wanted) < len(self._on_patches):  # a layer needs its neighbours in the one before

@@ -15,17 +15,17 @@ from hmnet_ros.models.hmnet.esca import EventTokens, KeyValues
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int32]
 Table = tuple[Floats, Floats, Floats, Floats]
-Layout = tuple[tuple[int, ...], ...]
+HeadShape = tuple[tuple[int, ...], ...]
 """Heads by head width. A tuple's length is part of its type, so the short loops get unrolled."""
 
 
 @kernel
 def _attend(
-    q: Floats, gate: Floats, table: Table, cell: Indices, kind: Indices, layout: Layout
+    q: Floats, gate: Floats, table: Table, cell: Indices, kind: Indices, head_shape: HeadShape
 ) -> tuple[Floats, Floats]:
     """Returns what the cells read, (cells, channels), and each event's share of it by head."""
     place, time, scale, bias = table
-    heads, width = len(layout), len(layout[0])
+    heads, width = len(head_shape), len(head_shape[0])
     channels, places, sharpness = heads * width, np.uint32(len(place)), np.float32(width**-0.5)
     shares, row = np.empty((len(cell), heads), np.float32), np.empty(channels, np.float32)
     peak, total = np.empty((len(q), heads), np.float32), np.ones((len(q), heads), np.float32)
@@ -76,11 +76,11 @@ def _gradients(
     table: Table,
     cell: Indices,
     kind: Indices,
-    layout: Layout,
+    head_shape: HeadShape,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats]:
     """With respect to the queries, the gate and the four parts of the table."""
     place, time, scale, bias = table
-    heads, width = len(layout), len(layout[0])
+    heads, width = len(head_shape), len(head_shape[0])
     channels, places, sharpness = heads * width, np.uint32(len(place)), np.float32(width**-0.5)
     d_q, d_gate = np.zeros_like(q), np.zeros(heads, np.float32)
     d_place, d_time = np.zeros_like(place), np.zeros_like(time)
@@ -116,9 +116,9 @@ def _gradients(
 
 def _forward(events: EventTokens, q: Tensor, gate: Tensor, *parts: Tensor) -> tuple[Any, ...]:
     """The result, followed by the other arguments that its gradient needs."""
-    layout = ((0,) * (q.shape[1] // len(gate)),) * len(gate)
+    head_shape = ((0,) * (q.shape[1] // len(gate)),) * len(gate)
     table: Any = tuple(part.numpy() for part in parts)
-    rest = table, events.cell.numpy(), events.kind.numpy(), layout
+    rest = table, events.cell.numpy(), events.kind.numpy(), head_shape
     return *_attend(q.numpy(), gate.numpy(), *rest), q.numpy(), *rest
 
 

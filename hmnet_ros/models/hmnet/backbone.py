@@ -35,7 +35,7 @@ class Images(NamedTuple):
     """Normalised frames, (count, height, width, channels), and which streams they belong to."""
 
     pixels: Tensor
-    lanes: Tensor | None = None
+    batch_indices: Tensor | None = None
     """None where every stream of the batch has one."""
     surfaces: Tensor | None = None
     """For a MobileNet, the event surface of each frame's time."""
@@ -49,9 +49,10 @@ class State:
     table: KeyValues
     """Keys and values of all event kinds. They change only with the weights."""
     z3_delay: int = 0
-    """Steps by which z3's writes are put off, up to 7, or 4 with frame detail.
+    """The steps by which z3's writes are put off: up to 7, or up to 4 with frame detail.
 
-    Its update then ends the cycle. No result needs either sooner, and steps become more even.
+    With a delay, z3's update runs last in its cycle. No result changes, as z3's readout shows only
+    in the next cycle, but the work spreads more evenly over the steps.
     """
     step: int = 0
     """The number of the next step."""
@@ -102,7 +103,7 @@ class Memory(nn.Module):
         self.readout = operations.readout(channels, arch.readout)
         if level > 0:
             self.up_write = operations.up_write(arch.channels[level - 1], channels, arch)
-            self.message = operations.Message(arch.channels[level - 1], channels, arch)
+            self.message = operations.TopDownMessage(arch.channels[level - 1], channels, arch)
         if level < arch.levels - 1:
             self.down_write = FeedForward(channels, arch.ffn_ratio)
 
@@ -191,9 +192,9 @@ class Backbone(nn.Module):
         if images is not None and self.detail is not None:
             pyramid, coarsest = encoder(images.pixels, images.surfaces)
             detail = self.detail(pyramid)
-            if images.lanes is not None:
-                detail = state.visible[_DETAIL].index_copy(0, images.lanes, detail)
-            state.held[_DETAIL], state.coarsest = detail, Images(coarsest, images.lanes)
+            if images.batch_indices is not None:
+                detail = state.visible[_DETAIL].index_copy(0, images.batch_indices, detail)
+            state.held[_DETAIL], state.coarsest = detail, Images(coarsest, images.batch_indices)
         return earlier
 
     def _pass_detail(self, state: State, images: Images | None) -> None:
@@ -206,17 +207,17 @@ class Backbone(nn.Module):
             state.held[_DETAIL] = self._detail_of(images, self.detail, state.z[0])
 
     def _detail_of(self, images: Images | None, read: nn.Module, z1: Tensor) -> Tensor:
-        if images is not None and images.lanes is None:
+        if images is not None and images.batch_indices is None:
             return read(images.pixels)
         maps = z1.new_zeros(*z1.shape[:3], self._detail_width)
         if images is not None:
-            maps[images.lanes] = read(images.pixels).to(maps.dtype)
+            maps[images.batch_indices] = read(images.pixels).to(maps.dtype)
         return maps
 
     def _image_write(self, z: Tensor, images: Images | None) -> Tensor:
         if images is None or self.image_write is None:
             return z
-        if images.lanes is None:
+        if images.batch_indices is None:
             return self.image_write(z, images.pixels)
-        written = self.image_write(z[images.lanes], images.pixels)
-        return z.index_copy(0, images.lanes, written.to(z.dtype))
+        written = self.image_write(z[images.batch_indices], images.pixels)
+        return z.index_copy(0, images.batch_indices, written.to(z.dtype))

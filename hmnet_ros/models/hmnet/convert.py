@@ -77,7 +77,7 @@ _TOP_DOWN_NECK = (
 
 def translate(tensors: dict[str, Tensor], spec: ModelSpec) -> dict[str, Tensor]:
     """The authors' tensors under our names, with each initial memory laid out as a grid."""
-    top_down = spec.task == "segmentation" and spec.architecture.levels == 1
+    top_down = spec.architecture.levels == 1 and any(n.startswith("seg_head.") for n in tensors)
     ours, renames = {}, (*(_TOP_DOWN_NECK if top_down else ()), *_RENAMES)
     for theirs, tensor in tensors.items():
         name = renamed(theirs, renames)

@@ -13,7 +13,7 @@ from hmnet_ros.models.hmnet.layers import (
     conv_bn_relu,
     doubled,
 )
-from hmnet_ros.models.hmnet.surface import CHANNELS
+from hmnet_ros.models.hmnet.snapshot import CHANNELS
 
 WIDTHS = (64, 96, 128)
 """Channels at strides 8, 16 and 32."""

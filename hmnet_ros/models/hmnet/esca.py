@@ -45,7 +45,7 @@ def batch_tokens(
     device: torch.device,
 ) -> EventTokens:
     """Join the tokens of streams whose z1 has ``cells`` cells each."""
-    cell = np.concatenate([cell + lane * cells for lane, (cell, _) in enumerate(streams)])
+    cell = np.concatenate([cell + i * cells for i, (cell, _) in enumerate(streams)])
     kind = np.concatenate([kind for _, kind in streams])
     counts = tuple(len(cell) for cell, _ in streams)
     places, kinds = (torch.from_numpy(x).to(device, non_blocking=True) for x in (cell, kind))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hmnet_ros.common.jit import kernel
 from hmnet_ros.models.hmnet.architecture import DETAIL_STRIDE
-from hmnet_ros.models.hmnet.surface import Surface
+from hmnet_ros.models.hmnet.snapshot import Surface
 
 Floats = NDArray[np.float32]
 

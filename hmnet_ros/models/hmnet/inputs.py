@@ -16,10 +16,15 @@ from torch import Tensor
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.models.hmnet.backbone import Images, State
 from hmnet_ros.models.hmnet.esca import EventTokens, batch_tokens, tokenise
-from hmnet_ros.models.hmnet.exposure import brightened, is_clear
 from hmnet_ros.models.hmnet.flow import Floats, advect, measure_flow, origins, smoothed
 from hmnet_ros.models.hmnet.network import ModelSpec
-from hmnet_ros.models.hmnet.surface import Surface, advance_surface, blank_surface
+from hmnet_ros.models.hmnet.snapshot import (
+    Surface,
+    advance_surface,
+    blank_surface,
+    brightened,
+    is_clear,
+)
 
 _HOLD_CYCLES = 5
 """For so long a frame's detail outlasts the frames. That bridges a lost one at 10 a second."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -70,23 +71,38 @@ class ModelSpec:
         )
 
 
+class TaskHeads(NamedTuple):
+    """How to build a task's layers, from the architecture and the number of classes."""
+
+    head: Callable[[Architecture, int], nn.Module]
+    snapshot_head: Callable[[Architecture, int], nn.Module] = lambda *_: nn.Identity()
+    """With an image encoder, what runs on its pyramid once for each snapshot."""
+
+
+def _detection_head(arch: Architecture, classes: int) -> nn.Module:
+    return (CarryingHead if arch.pyramid else DetectionHead)(arch, classes)
+
+
+HEADS = {
+    "detection": TaskHeads(_detection_head, SnapshotTowers),
+    "segmentation": TaskHeads(SegmentationHead),
+    "depth": TaskHeads(lambda arch, _: DepthHead(arch)),
+}
+
+
 class HMNet(nn.Module):
     """The memories, which must take every step, and a head, which may run after any of them."""
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         self.spec = spec
-        arch, classes, detects = spec.architecture, len(spec.classes), spec.task == "detection"
-        detail: nn.Module | None = None
+        arch, classes, task = spec.architecture, len(spec.classes), HEADS[spec.task]
+        detail = None
         if arch.pyramid:
-            detail = SnapshotTowers(arch, classes) if detects else nn.Identity()
+            detail = task.snapshot_head(arch, classes)
             self.auxiliary = nn.Linear(arch.pyramid, _AUXILIARY_OUTPUTS)
         self.backbone = Backbone(arch, detail)
-        self.head: nn.Module
-        if detects:
-            self.head = (CarryingHead if arch.pyramid else DetectionHead)(arch, classes)
-        else:
-            self.head = DepthHead(arch) if spec.task == "depth" else SegmentationHead(arch, classes)
+        self.head = task.head(arch, classes)
 
     def forward(self, state: State) -> Tensor:
         """The head's raw output for the step that ``state`` took last."""

@@ -76,7 +76,7 @@ def image_write(arch: Architecture) -> CrossWrite:
     return CrossWrite(chain(stem=stem, pool=nn.MaxPool2d(3, 2, 1), stages=stages), width, arch)
 
 
-class Message(nn.Module):
+class TopDownMessage(nn.Module):
     """The first half of a down-write: what a level tells the one below, on that one's grid."""
 
     def __init__(self, below: int, channels: int, arch: Architecture) -> None:

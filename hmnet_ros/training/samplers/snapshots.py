@@ -18,8 +18,7 @@ from hmnet_ros.datasets import PictureDataset
 from hmnet_ros.datasets.labels import Labels
 from hmnet_ros.events import SECOND, STEP_NS, Events
 from hmnet_ros.models.hmnet import HMNet
-from hmnet_ros.models.hmnet.exposure import is_clear
-from hmnet_ros.models.hmnet.surface import Surface, advance_surface, blank_surface
+from hmnet_ros.models.hmnet.snapshot import Surface, advance_surface, blank_surface, is_clear
 from hmnet_ros.simulation.sensor import Brightness, Exposure, FrameFault, Noise, SensorParams
 from hmnet_ros.training.distributed import own_lanes
 from hmnet_ros.training.losses.objectives import snapshot_terms

@@ -5,17 +5,15 @@ from hmnet_ros.events import MS
 from hmnet_ros.inference.multi_object_tracker import MultiObjectTracker
 
 
-def follow(scene, period_ms, until_ms, identities=None):
+def follow(scene, period_ms, until_ms, tracker=None):
     """``scene`` maps a time to {name: (x, class)}. Returns the ids that each name was given."""
-    identities, rng, given = identities or MultiObjectTracker(), np.random.default_rng(0), {}
+    tracker, rng, given = tracker or MultiObjectTracker(), np.random.default_rng(0), {}
     for ms in range(0, until_ms, period_ms):
         objects = scene(ms / 1000)
         boxes = np.array([[x, 50, x + 30, 70] for x, _ in objects.values()]).reshape(-1, 4)
         boxes = (boxes + rng.normal(0, 1, boxes.shape)).astype(np.float32)
         class_ids = np.array([class_id for _, class_id in objects.values()], np.int64)
-        for name, track_id in zip(
-            objects, identities.assign(ms * MS, boxes, class_ids), strict=True
-        ):
+        for name, track_id in zip(objects, tracker.assign(ms * MS, boxes, class_ids), strict=True):
             given.setdefault(name, set()).add(int(track_id))
     return given
 
@@ -36,7 +34,7 @@ def test_a_long_absence_or_another_class_gets_a_new_id():
 
 
 def test_ids_are_not_used_again_after_a_reset():
-    identities = MultiObjectTracker()
+    tracker = MultiObjectTracker()
     for expected in (1, 2):
-        assert follow(lambda _: {"a": (0, 0)}, 5, 50, identities) == {"a": {expected}}
-        identities.forget()
+        assert follow(lambda _: {"a": (0, 0)}, 5, 50, tracker) == {"a": {expected}}
+        tracker.forget()
