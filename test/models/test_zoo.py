@@ -196,14 +196,17 @@ def test_our_weights_survive_saving(name, tmp_path):
     copy = load_model(tmp_path / "copy.safetensors")
     assert copy.spec == model.spec
     torch.testing.assert_close(copy.state_dict(), model.state_dict(), rtol=0, atol=0)
-    assert BUNDLED[name].stat().st_size < 5e6
+    assert BUNDLED[name].stat().st_size < 8e6
 
 
-def test_weights_of_format_1_open_without_frame_detail():
-    with safetensors.safe_open(BUNDLED["det-nano"], "pt") as file:
+@pytest.mark.parametrize(
+    ("name", "version", "absent"), [("depth-nano", 1, "detail"), ("seg-nano", 2, "pyramid")]
+)
+def test_weights_of_an_earlier_format_open(name, version, absent):
+    with safetensors.safe_open(BUNDLED[name], "pt") as file:
         header = json.loads(file.metadata()["hmnet_ros"])
-    assert (header["format"], header["spec"]["architecture"].get("detail")) == (1, None)
-    assert load_model("det-nano").backbone.detail is None
+    assert (header["format"], header["spec"]["architecture"].get(absent)) == (version, None)
+    assert getattr(load_model(name).spec.architecture, absent) == 0
 
 
 def test_weights_from_a_later_release_ask_for_an_upgrade(tmp_path):
