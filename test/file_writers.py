@@ -50,7 +50,7 @@ def write_mvsec(path, events, frames=(), sides=("left",)):
                 file[f"davis/{side}/image_raw_ts"] = [frame.t_ns / 1e9 for frame in frames]
 
 
-def write_storage(path, storage, deliveries, compression=None):
+def write_storage(path, storage, bag_messages, compression=None):
     """``compression`` is a format's name for ROS 1, and else a mode's."""
     ros1 = storage == "ros1"
     plugin = rosbag2.StoragePlugin.MCAP if storage == "mcap" else rosbag2.StoragePlugin.SQLITE3
@@ -66,7 +66,7 @@ def write_storage(path, storage, deliveries, compression=None):
         connections = {
             t.name: writer.add_connection(t.name, t.type, typestore=store) for t in DRIVER_TOPICS
         }
-        for arrival_ns, topic, message in deliveries:
+        for arrival_ns, topic, message in bag_messages:
             data = typestore().cdr_to_ros1(message.data, message.type) if ros1 else message.data
             writer.write(connections[topic], arrival_ns, data)
     return path

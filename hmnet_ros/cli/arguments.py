@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from hmnet_ros.cli.output_folder import OutputFolder
+from hmnet_ros.common.output_folder import OutputFolder
 from hmnet_ros.common.settings import Settings
 from hmnet_ros.common.tasks import TASKS
 from hmnet_ros.events.counters import Counters
@@ -47,19 +47,32 @@ def read_settings(arguments: Namespace, settings: type[Declared], **defaults: ob
 
 
 def add_recording(parser: ArgumentParser, optional: str = "") -> None:
-    """``optional`` says what happens without one."""
-    text = f"The path of {FORMATS}. {optional}"
+    """Add a recording and its options. ``optional`` says what happens if it is left out."""
+    text = f"The recording to read: {FORMATS}. {optional}"
     parser.add_argument("recording", nargs="?" if optional else None, help=text)
-    parser.add_argument("--events-topic", help="Which events to read, where a file has several.")
+    parser.add_argument(
+        "--events-topic",
+        help="The topic to read events from. It is needed only if the recording has several "
+        "cameras.",
+    )
     parser.add_argument(
         "--image-topic",
-        help="Which frames to read; '' for none. By default, the event camera's own.",
+        help="The topic to read frames from. By default, the event camera's own frames are used. "
+        "Pass '' to use no frames.",
     )
     parser.add_argument(
-        "--sensor", type=_size, metavar="WxH", help="Its size, where the file does not give it."
+        "--sensor",
+        type=_size,
+        metavar="WxH",
+        help="The sensor's width and height in pixels, such as 640x480. It is needed only if the "
+        "file does not state them.",
     )
-    text = "The unit of the times in a NumPy or HDF5 file. By default us, or s in MVSEC's layout."
-    parser.add_argument("--time-unit", choices=UNITS_NS, help=text)
+    parser.add_argument(
+        "--time-unit",
+        choices=UNITS_NS,
+        help="The unit of the timestamps in a NumPy or HDF5 file. The default is us, or s for a "
+        "file in the layout of the MVSEC dataset.",
+    )
 
 
 def _size(text: str) -> tuple[int, int]:
@@ -78,8 +91,24 @@ def read_recording(arguments: Namespace, announce: bool = True) -> Recording:
     return recording
 
 
+def player_arguments(arguments: Namespace, recording: Recording, rate: float) -> list[str]:
+    """The arguments that make ``hmnet play`` read the recording as this command does."""
+    options = {
+        "rate": rate,
+        "events-topic": arguments.events_topic,
+        "image-topic": arguments.image_topic,
+        "sensor": f"{recording.width}x{recording.height}",
+        "time-unit": arguments.time_unit,
+    }
+    given = (f"--{name}={value}" for name, value in options.items() if value is not None)
+    return [str(recording.path.absolute()), *given]
+
+
 def add_calibration(parser: ArgumentParser) -> None:
-    text = "The camera's camera_calibration YAML file. It takes the place of any camera_info."
+    text = (
+        "The event camera's calibration, as the YAML file that camera_calibration writes. "
+        "It replaces any camera_info in the recording."
+    )
     parser.add_argument("--calibration", metavar="FILE", help=text)
 
 
@@ -88,14 +117,14 @@ def given_calibration(arguments: Namespace, recording: Recording) -> Calibration
     return read_calibration(arguments.calibration, sensor) if arguments.calibration else None
 
 
-def total_faults(*tallies: Counters) -> dict[str, int]:
-    """By their names in words."""
-    total = sum((Counter(tally.faults()) for tally in tallies), Counter[str]())
+def total_faults(*counters: Counters) -> dict[str, int]:
+    """The sum of each fault's counts, under its name with spaces for underscores."""
+    total = sum((Counter(each.faults()) for each in counters), Counter[str]())
     return {fault.replace("_", " "): count for fault, count in total.items()}
 
 
-def print_faults(*tallies: Counters) -> None:
-    for fault, count in total_faults(*tallies).items():
+def print_faults(*counters: Counters) -> None:
+    for fault, count in total_faults(*counters).items():
         print(f"{fault}: {count}")
 
 
@@ -103,7 +132,11 @@ def add_output(parser: ArgumentParser, default: str) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, help=f"The folder to write to (default: {default})."
     )
-    parser.add_argument("--overwrite", action="store_true", help="Replace earlier results there.")
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="Replace the results of an earlier run in that folder.",
+    )
 
 
 def output_folder(
@@ -113,5 +146,8 @@ def output_folder(
 
 
 def add_task(parser: ArgumentParser) -> None:
-    text = "Use this task's default model. Without it, the model decides, and else it is detection."
+    text = (
+        "Which task to run. With --model, the default is that model's task. "
+        "Otherwise it is detection."
+    )
     parser.add_argument("--task", choices=TASKS, help=text)

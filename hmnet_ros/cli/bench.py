@@ -1,4 +1,4 @@
-"""``hmnet bench``"""
+"""``hmnet bench``: times a model, or the decoder and a node."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 
 from hmnet_ros.cli import arguments as shared
-from hmnet_ros.cli.through_ros import through_ros
 from hmnet_ros.common.files import refuse_existing
 from hmnet_ros.common.options import ModelOptions
 from hmnet_ros.common.settings import Settings, setting
+from hmnet_ros.common.tasks import TASKS
 from hmnet_ros.errors import MessageError
 from hmnet_ros.events.camera import CameraStream
 from hmnet_ros.events.data import MAX_SIDE
@@ -32,18 +32,24 @@ _MAX_MESSAGES = 1000
 
 @dataclass(frozen=True)
 class Load(Settings):
-    width: int = setting(346, "Of the sensor.", "px", (1, MAX_SIDE))
-    height: int = setting(260, "Of the sensor.", "px", (1, MAX_SIDE))
-    event_rate: float = setting(1.0, "Of random events.", "million/s", (0.001, 100))
-    steps: int = setting(450, "To time, after the warm-up.", limits=(9, 1e6))
+    """The random input on which a model is timed when no recording is given."""
+
+    width: int = setting(346, "The width of the sensor to simulate.", "px", (1, MAX_SIDE))
+    height: int = setting(260, "The height of the sensor to simulate.", "px", (1, MAX_SIDE))
+    event_rate: float = setting(
+        1.0, "How many million random events to feed per second.", "million/s", (0.001, 100)
+    )
+    steps: int = setting(450, "How many model steps to time, after the warm-up.", limits=(9, 1e6))
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_recording(
-        parser, optional="Without one, the model alone is timed, on random events."
+        parser, optional="Without a recording, only the model is timed, on random events."
     )
     shared.add_task(parser)
-    parser.add_argument("--plot", type=Path, help="A picture file for the time of each step.")
+    parser.add_argument(
+        "--plot", type=Path, help="Plot the time of each step into this image file."
+    )
     shared.add_settings(parser, Load)
     shared.add_settings(parser, ModelOptions)
 
@@ -52,16 +58,31 @@ def run(arguments: Namespace) -> None:
     options = shared.read_settings(arguments, ModelOptions)
     load = shared.read_settings(arguments, Load)
     task = arguments.task or load_model(options.model_name(None)).spec.task
-    if arguments.recording is not None:
-        recording = shared.read_recording(arguments)
-        rate = _decoding_rate(recording) / 1e6
-        print(f"decoding   {rate:.0f} million events/s on one core", flush=True)
-        size = recording.width, recording.height
-        extra = {"target": central_box(*size)} if task == "tracking" else {}
-        print(through_ros(arguments, recording, {task: options}, 1.0, **extra)[0].summary())
-        return
-    if arguments.plot:
-        refuse_existing(arguments.plot)
+    if arguments.recording is None:
+        _bench_model(options, task, load, arguments.plot)
+    else:
+        _bench_node(options, task, arguments)
+
+
+def _bench_node(options: ModelOptions, task: str, arguments: Namespace) -> None:
+    """Time the decoder on a recording, and then a node into which it is played."""
+    recording = shared.read_recording(arguments)
+    rate = _decoding_rate(recording) / 1e6
+    print(f"decoding   {rate:.0f} million events/s on one core", flush=True)
+
+    from hmnet_ros.nodes.round_trip import play_through_nodes
+
+    sensor = recording.width, recording.height
+    target = {"target": central_box(*sensor)} if TASKS[task].needs_target else {}
+    play = shared.player_arguments(arguments, recording, rate=1.0)
+    (trial,) = play_through_nodes(play, sensor, {task: options}, **target)
+    print(trial.summary())
+
+
+def _bench_model(options: ModelOptions, task: str, load: Load, plot: Path | None) -> None:
+    """Time the model on random events, with the plain and with the tuned operators."""
+    if plot:
+        refuse_existing(plot)
     title = f"{Path(options.model_name(task)).name}, {load.width}x{load.height}, "
     title += f"{load.event_rate:g} million events/s"
     print(f"{title:56}{'plain':>10}{'tuned':>10}", flush=True)
@@ -74,14 +95,14 @@ def run(arguments: Namespace) -> None:
         columns.append(_figures(timing, started_s))
     for row in columns[0]:
         print(f"{row:56}" + "".join(f"{column[row]:10.2f}" for column in columns))
-    if arguments.plot:
+    if plot:
         from hmnet_ros.render.plots import plot_steps
 
-        plot_steps(arguments.plot, title, steps_ms)
+        plot_steps(plot, title, steps_ms)
 
 
 def _time(options: ModelOptions, task: str, load: Load) -> Timing:
-    if task == "tracking":  # at a threshold that never loses the target
+    if TASKS[task].needs_target:  # use a threshold at which the target is never lost
         options = replace(options, score_threshold=1e-9)
     engine = create_engine(options, task, load.width, load.height)
     return time_engine(engine, load.event_rate * 1e6, load.steps)
@@ -100,8 +121,8 @@ def _figures(timing: Timing, started_s: float) -> dict[str, float]:
 
 
 def _decoding_rate(recording: Recording) -> float:
-    """Events a second, in the best of five passes over the first messages."""
-    everything = (delivery.message for delivery in recording.deliveries())
+    """Events per second, in the best of five passes over the first messages."""
+    everything = (bag_message.message for bag_message in recording.messages())
     messages = list(islice((m for m in everything if m.type in EVENT_LAYOUTS), _MAX_MESSAGES))
     rates = []
     for _ in range(5):

@@ -1,4 +1,4 @@
-"""``hmnet convert``"""
+"""``hmnet convert``: turns any recording into a ROS 2 bag."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ _log = logging.getLogger(__name__)
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_recording(parser)
-    parser.add_argument("output", type=Path, help="The folder of the new ROS 2 bag.")
+    parser.add_argument("output", type=Path, help="The folder to create for the new ROS 2 bag.")
     shared.add_calibration(parser)
 
 
 def run(arguments: Namespace) -> None:
     recording = shared.read_recording(arguments)
     refuse_existing(arguments.output)
-    topics, messages = recording.topics, recording.ros2_deliveries(_log.warning)
+    topics, messages = recording.topics, recording.ros2_messages(_log.warning)
     if calibration := shared.given_calibration(arguments, recording):
         topics, messages = calibrated_topics(topics), calibrated(messages, calibration)
     with written_whole(arguments.output) as folder:

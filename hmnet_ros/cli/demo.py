@@ -1,4 +1,4 @@
-"""``hmnet demo``"""
+"""``hmnet demo``: plays a recording into the nodes, and makes a video of their results."""
 
 from __future__ import annotations
 
@@ -11,33 +11,35 @@ from pathlib import Path
 import numpy as np
 
 from hmnet_ros.cli import arguments as shared
-from hmnet_ros.cli.play import Pace
-from hmnet_ros.cli.simulate import DriveOptions
-from hmnet_ros.cli.through_ros import through_ros
+from hmnet_ros.cli.play import PlaybackRate
+from hmnet_ros.cli.simulate import SimulationOptions
 from hmnet_ros.common.options import ModelOptions
 from hmnet_ros.common.settings import setting
 from hmnet_ros.common.tasks import HMNET_TASKS, TASKS, parse_tasks
 from hmnet_ros.errors import SettingError
 from hmnet_ros.events import Events
+from hmnet_ros.events.jumps import with_stream_time
 from hmnet_ros.inference import Result
 from hmnet_ros.models.hmnet import ModelSpec
 from hmnet_ros.models.zoo import load_hmnet
 from hmnet_ros.recordings import Recording
-from hmnet_ros.recordings.timing import with_stream_time
 from hmnet_ros.render.overlay import Overlay
-from hmnet_ros.render.video import Video
-from hmnet_ros.simulation.export import export_drive
+from hmnet_ros.render.video import VideoWriter
+from hmnet_ros.simulation.export import export_sequence
 
-_DRIVE = DriveOptions(seed=0)
+_DRIVE = SimulationOptions(seed=0)
 
 
 @dataclass(frozen=True)
-class Demo(Pace):
-    tasks: str = setting(",".join(HMNET_TASKS), "Which bundled models to show, side by side.")
+class Demo(PlaybackRate):
+    tasks: str = setting(
+        ",".join(HMNET_TASKS),
+        "Which tasks to show side by side, separated by commas. Each runs its bundled model.",
+    )
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    shared.add_recording(parser, optional="By default, a generated drive.")
+    shared.add_recording(parser, optional="Without a recording, a simulated drive is used.")
     shared.add_output(parser, "demo")
     shared.add_settings(parser, Demo)
 
@@ -45,20 +47,25 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     demo = shared.read_settings(arguments, Demo)
     models = {task: TASKS[task].bundled_model for task in parse_tasks(demo.tasks)}
-    if "tracking" in models:
-        raise SettingError("tracking needs a target: use `hmnet run --box`")
+    for task in models:
+        if TASKS[task].needs_target:
+            raise SettingError(f"{task} needs a target: use `hmnet run --box`")
     output = shared.output_folder(arguments, "demo", ("demo.mp4", "latency.txt"))
     with tempfile.TemporaryDirectory() as scratch, output.writing():
         if arguments.recording is None:
             print("Generating a drive...", flush=True)
             arguments.recording = Path(scratch, "drive")
-            export_drive(next(_DRIVE.drives()), arguments.recording)
+            export_sequence(next(_DRIVE.sequences()), arguments.recording)
         recording = shared.read_recording(arguments)
-        # One node after another, so that each one's latency is its own.
+
+        from hmnet_ros.nodes.round_trip import play_through_nodes
+
+        # The nodes run one after another, so that they do not add to each other's latency.
         options = {task: ModelOptions(model) for task, model in models.items()}
-        trials = through_ros(arguments, recording, options, demo.rate)
+        play = shared.player_arguments(arguments, recording, demo.rate)
+        trials = play_through_nodes(play, (recording.width, recording.height), options)
         specs = [load_hmnet(model).spec for model in models.values()]
-        _film(
+        _write_video(
             output.new_file("demo.mp4"),
             recording,
             specs,
@@ -69,7 +76,7 @@ def run(arguments: Namespace) -> None:
     print(f"\n{summary}\n\nWrote {' and '.join(map(str, output.written()))}")
 
 
-def _film(
+def _write_video(
     path: Path, recording: Recording, specs: list[ModelSpec], queues: list[deque[Result]]
 ) -> None:
     """Show each task's latest result, side by side."""
@@ -80,7 +87,7 @@ def _film(
         return np.hstack([overlay.draw(latest[i], specs[i], sensor) for i in sorted(latest)])
 
     panels = sum(map(bool, queues))
-    with Video(path) as video:
+    with VideoWriter(path) as video:
         for now_ns, item in with_stream_time(recording):
             overlay.observe(item)
             if isinstance(item, Events):

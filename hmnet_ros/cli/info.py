@@ -1,4 +1,4 @@
-"""``hmnet info``"""
+"""``hmnet info``: describes a recording."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from hmnet_ros.events.windows import Window, Windower
 
 @dataclass
 class _Extent:
-    """How long events last by the stream rules, which leave out strays and the leaps of jumps."""
+    """The time that a recording's events cover, without strays and the time that jumps skip."""
 
     first_ns: int | None = None
     last_ns: int = 0

@@ -16,19 +16,20 @@ from typing import NoReturn
 from hmnet_ros.errors import HmnetError, SettingError
 
 COMMANDS = {
-    "run": "Run a model on a recording, and write its results and a video.",
-    "info": "Describe a recording.",
-    "convert": "Turn a recording into a ROS 2 bag.",
-    "models": "List, describe and download models.",
-    "play": "Publish a recording on ROS topics.",
-    "demo": "Play a recording into the nodes, and write a video and a latency summary.",
-    "bench": "Time a model, and with a recording the decoder and the trip through ROS.",
-    "simulate": "Generate a labelled drive, or the events of a video, as a ROS 2 bag.",
-    "label": "Label a recording with a teacher model, for training.",
-    "train": "Train a model on generated scenes, a dataset or your own labels.",
-    "eval": "Score a model on generated drives, or on a dataset by its protocol.",
+    "run": "Run a model on a recording, without ROS, and write its results and a video.",
+    "info": "Show a recording's format, sensor size, duration, rates, topics and faults.",
+    "convert": "Convert a recording of any supported format into a ROS 2 bag.",
+    "models": "List the available models, describe them, or download them.",
+    "play": "Publish a recording on ROS topics, as a camera's driver would.",
+    "demo": "Play a recording into the nodes, and write a video and a summary of their latency.",
+    "bench": "Measure a model's speed or, given a recording, that of the decoder and a node.",
+    "simulate": "Write a ROS 2 bag of simulated events, from a generated scene or from a video.",
+    "label": "Label a recording with a teacher model, so that you can train on it.",
+    "train": "Train a model on generated scenes, a dataset or your own labelled recordings.",
+    "eval": "Measure a model's accuracy on generated scenes or on a dataset.",
 }
-"""Each is a module here with ``add_arguments`` and ``run``. Only the chosen one is imported."""
+"""Each command is a module here with ``add_arguments`` and ``run``. Only the chosen one is
+imported, so that ``hmnet --help`` does not load torch."""
 
 
 class _Parser(argparse.ArgumentParser):

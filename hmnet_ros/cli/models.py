@@ -1,8 +1,9 @@
-"""``hmnet models``"""
+"""``hmnet models``: lists, describes and downloads models."""
 
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 
 from hmnet_ros.errors import SettingError
 from hmnet_ros.models.catalogue import LICENCE, PUBLISHED
@@ -10,16 +11,21 @@ from hmnet_ros.models.ceutrack import TrackerSpec
 from hmnet_ros.models.hmnet import ModelSpec
 from hmnet_ros.models.zoo import BUNDLED, cache_folder, cached_path, download_url, load_model
 
+_TASK_FACTS: dict[str, dict[str, Callable[[ModelSpec], str]]] = {
+    "depth": {"depth": lambda spec: "{:g} to {:g} m".format(*spec.depth_range_m)},
+}
+"""The further rows that describe a model of each task."""
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "names",
         nargs="*",
         metavar="MODEL",
-        help="Names or paths to describe. By default, list all.",
+        help="The models to describe, by name or by path. Without any, all models are listed.",
     )
     parser.add_argument(
-        "--download", action="store_true", help="Fetch these models into the cache."
+        "--download", action="store_true", help="Download the named models into the cache."
     )
 
 
@@ -34,7 +40,7 @@ def run(arguments: Namespace) -> None:
         _describe(name, PUBLISHED[name].spec if offline else load_model(name).spec)
 
 
-def _place(name: str) -> str:
+def _location(name: str) -> str:
     if name in PUBLISHED:
         return "cached" if cached_path(name).exists() else "download"
     return "bundled" if name in BUNDLED else "file"
@@ -46,7 +52,7 @@ def _list() -> None:
     print(f"{'name':20}{'task':14}{'frames':8}{'where':10}trained on")
     for name, spec in specs.items():
         frames = "yes" if spec.uses_frames else "no"
-        print(f"{name:20}{spec.task:14}{frames:8}{_place(name):10}{spec.trained_on}")
+        print(f"{name:20}{spec.task:14}{frames:8}{_location(name):10}{spec.trained_on}")
     print(f"\nThe cache is {cache_folder()}. Set HMNET_CACHE to use another folder.")
 
 
@@ -55,15 +61,15 @@ def _describe(name: str, spec: ModelSpec | TrackerSpec) -> None:
         "task": spec.task,
         "trained on": spec.trained_on,
         "uses frames": "yes" if spec.uses_frames else "no",
-        "where": _place(name),
+        "where": _location(name),
     }
     if isinstance(spec, ModelSpec):
         rows |= {
             "sensor": "{}x{}".format(*spec.sensor),
             "memories": ", ".join(map(str, spec.architecture.channels)) + " channels",
             "classes": ", ".join(spec.classes),
-            "depth": "{:g} to {:g} m".format(*spec.depth_range_m) if spec.task == "depth" else "",
         }
+        rows |= {key: fact(spec) for key, fact in _TASK_FACTS.get(spec.task, {}).items()}
     if name in PUBLISHED:
         rows |= {
             "file": str(cached_path(name)),

@@ -1,4 +1,4 @@
-"""``hmnet play``"""
+"""``hmnet play``: publishes a recording on ROS topics."""
 
 from __future__ import annotations
 
@@ -13,23 +13,33 @@ from hmnet_ros.recordings.calibrated import calibrated_topics
 
 
 @dataclass(frozen=True)
-class Pace(Settings):
-    rate: float = setting(1.0, "The speed, as a multiple of real time.", limits=(0.001, 1000))
+class PlaybackRate(Settings):
+    rate: float = setting(
+        1.0, "How fast to play the recording, as a multiple of real time.", limits=(0.001, 1000)
+    )
 
 
 @dataclass(frozen=True)
-class Playback(Pace):
-    loop: bool = setting(False, "Start again at the end.")
-    clock: bool = setting(False, "Also publish /clock.")
-    wait: bool = setting(True, "Start only once the events have a subscriber.")
+class Playback(PlaybackRate):
+    loop: bool = setting(False, "Start the recording again each time it ends.")
+    clock: bool = setting(
+        False, "Also publish the recording's time on /clock, for nodes that set use_sim_time."
+    )
+    wait: bool = setting(True, "Wait until the events topic has a subscriber before playing.")
     follow: str = setting(
-        "", "Stats topics, by commas. Playing pauses while one of those nodes is behind."
+        "",
+        "Pause whenever one of these nodes falls behind. Name each node by its stats topic, such "
+        "as /hmnet_detection/stats, and separate them with commas.",
     )
     publish_events: str = setting(
         "", "Publish the events on this topic instead of the recorded one."
     )
-    publish_images: str = setting("", "Likewise for the frames.")
-    publish_camera_info: str = setting("", "Likewise for the calibration.")
+    publish_images: str = setting(
+        "", "Publish the frames on this topic instead of the recorded one."
+    )
+    publish_camera_info: str = setting(
+        "", "Publish the camera_info on this topic instead of the recorded one."
+    )
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -43,7 +53,7 @@ def run(arguments: Namespace) -> None:
     recording = shared.read_recording(arguments)
     calibration = shared.given_calibration(arguments, recording)
 
-    from hmnet_ros.nodes.core.runtime import ros_running
+    from hmnet_ros.nodes.core.process import ros_running
     from hmnet_ros.nodes.player import Player
 
     targets = dict.fromkeys(IMAGE_TYPES, playback.publish_images) | {

@@ -1,4 +1,4 @@
-"""Writing files so that nothing half written, and nothing overwritten unasked, is left behind."""
+"""Writes files atomically, and refuses to overwrite what the user did not ask to replace."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from hmnet_ros.errors import SettingError
 
 @contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
-    """A temporary path of the same name, which moves to ``path`` if the block ends well."""
+    """Yield a temporary path to write to. It moves to ``path`` unless the block raises."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
         partial = Path(folder) / path.name
@@ -21,7 +21,7 @@ def written_whole(path: Path) -> Iterator[Path]:
 
 
 def exists(path: Path) -> bool:
-    """A link counts, even one that leads nowhere."""
+    """Like ``Path.exists``, but true for a broken symbolic link too."""
     return path.is_symlink() or path.exists()
 
 

@@ -1,4 +1,4 @@
-"""The one way in which loops are compiled."""
+"""Decorators that compile loops with Numba, so that all loops share the same options."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_RELAXED = {"reassoc", "contract", "arcp", "nsz", "afn"}  # all but assuming finite numbers
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}  # NaN and infinity stay valid
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. The result runs without the interpreter's lock."""
-    return _compiled(function, _RELAXED)
+    return _compiled(function, _FAST_MATH)
 
 
 def exact_kernel(function: Function) -> Function:
@@ -25,19 +25,19 @@ def exact_kernel(function: Function) -> Function:
 
 def parallel_kernel(function: Function) -> Function:
     """A :func:`kernel` whose ``prange`` runs on the OpenMP threads that torch uses."""
-    return _compiled(function, _RELAXED, parallel=True)
+    return _compiled(function, _FAST_MATH, parallel=True)
 
 
 def share_threads(count: int) -> None:
-    """Start the parallel kernels' threads, and let torch use so many, in the whole process."""
+    """Start Numba's thread pool, and set torch's number of threads for the whole process."""
     import torch
 
     numba.get_num_threads()  # starting them overwrites torch's count
     torch.set_num_threads(count)
 
 
-def _compiled(function: Function, liberties: set[str], parallel: bool = False) -> Function:
-    compiler = numba.njit(nogil=True, fastmath=liberties, error_model="numpy", parallel=parallel)
+def _compiled(function: Function, fastmath: set[str], parallel: bool = False) -> Function:
+    compiler = numba.njit(nogil=True, fastmath=fastmath, error_model="numpy", parallel=parallel)
     compiled = compiler(function)
     with suppress(RuntimeError):  # no folder is writable, so each start compiles
         compiled.enable_caching()

@@ -5,48 +5,64 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from hmnet_ros.common.settings import Settings, setting
-from hmnet_ros.common.tasks import TASKS
+from hmnet_ros.common.tasks import DEFAULT_TASK, TASKS
 
 
 @dataclass(frozen=True)
 class ModelOptions(Settings):
     model: str = setting(
         "auto",
-        "A name from the zoo, or a checkpoint's path. auto is the task's default.",
+        "Which model to run: a name that `hmnet models` lists, or the path of a checkpoint. "
+        "auto uses the task's default model.",
     )
     device: str = setting(
         "auto",
-        "Where the model runs: auto, cpu, cuda or cuda:N. "
-        "auto is the CPU for a bundled model, and CUDA, where it works, for any other.",
+        "Where the model runs: auto, cpu, cuda or cuda:N. auto runs a bundled model on the CPU, "
+        "and any other model on CUDA if a working GPU is present.",
     )
-    tuned: bool = setting(True, "Use the faster operators. false runs plain torch in float32.")
+    tuned: bool = setting(
+        True,
+        "Whether to run the model with operators that are optimised for the device. "
+        "false runs the plain PyTorch modules in float32, which is slower.",
+    )
     threads: int = setting(
-        0, "For the tuned CPU path. 0 is one for each core, shared among nodes.", limits=(0, 256)
+        0,
+        "How many threads the optimised CPU operators use. "
+        "0 uses one for each core, and nodes on the same machine divide the cores among them.",
+        limits=(0, 256),
     )
     score_threshold: float = setting(
-        0.0, "The least score of a box or a target. 0 is the model's own.", limits=(0, 1), live=True
+        0.0,
+        "Detections that score below this are dropped, and a tracked target that scores below it "
+        "is reported as lost. 0 uses the threshold that is stored with the model.",
+        limits=(0, 1),
+        live=True,
     )
     publish_rate: float = setting(
         0.0,
-        "Results a second of event time. 0 is 20 for maps, and else all.",
+        "How many results to produce per second of event time. 0 uses the default: 200 for "
+        "detection, 20 for segmentation and depth, and one for each frame for tracking.",
         "Hz",
         (0, 200),
         live=True,
     )
     hot_pixel_rate: int = setting(
         0,
-        "Mute a pixel that keeps firing faster than this. 0 is off.",
+        "A pixel that keeps firing more events per second than this is ignored until it slows "
+        "down. 0 turns this filter off.",
         "Hz",
         (0, 100_000),
         live=True,
     )
     noise_support: float = setting(
         0.0,
-        "Drop an event unless a neighbouring pixel fired this lately. 0 is off.",
+        "An event is dropped as noise unless one of the eight pixels around it fired within this "
+        "many milliseconds before it. 0 turns this filter off.",
         "ms",
         (0, 1000),
         live=True,
     )
 
     def model_name(self, task: str | None) -> str:
-        return TASKS[task or "detection"].default_model if self.model == "auto" else self.model
+        """The model to load, with ``auto`` replaced by the task's default."""
+        return TASKS[task or DEFAULT_TASK].default_model if self.model == "auto" else self.model

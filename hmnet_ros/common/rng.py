@@ -1,4 +1,4 @@
-"""The few kinds of random draw that scenes are made of."""
+"""The random number generator of the simulation and of training."""
 
 from __future__ import annotations
 
@@ -13,10 +13,11 @@ class Rng(random.Random):
         return self.random() < probability
 
     def log_uniform(self, low: float, high: float) -> float:
-        """Log-uniform: as likely to be halved as doubled."""
+        """A number from ``low`` to ``high`` whose logarithm is uniformly distributed."""
         return low * math.exp(self.random() * math.log(high / low))
 
     def around(self, half_range: float) -> float:
+        """A uniform number from ``-half_range`` to ``half_range``."""
         return self.uniform(-half_range, half_range)
 
     def sign(self) -> int:

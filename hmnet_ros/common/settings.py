@@ -21,7 +21,7 @@ class Declaration:
     limits: tuple[float, float] | None = None
     choices: tuple[str, ...] = ()
     live: bool = False
-    """Whether a running node takes a new value."""
+    """Whether the value can be changed while a node runs."""
 
     @property
     def allowed(self) -> str:
@@ -38,7 +38,7 @@ class Declaration:
         return str(self.default).lower() if isinstance(self.default, bool) else str(self.default)
 
     def parse(self, name: str, text: str) -> Any:
-        """The value that a command line or a launch argument spells, checked."""
+        """Convert the text of a command option or a launch argument, and check the value."""
         value: object = text
         with suppress(ValueError, KeyError):
             kind = type(self.default)

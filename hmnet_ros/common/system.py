@@ -1,4 +1,4 @@
-"""What this process takes of its machine: memory, and a share of the cores."""
+"""This process's use of the machine: its peak memory, and its share of the cores."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ from pathlib import Path
 
 
 def peak_memory_bytes() -> int:
-    """Of this process alone. ``getrusage`` would count the one that started it too."""
+    """The peak resident memory. ``getrusage`` would include that of the parent process."""
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 class CoreShare:
-    """A claim to an equal part of the cores, among all who may run on the same ones.
+    """Divides the cores equally among the nodes that have the same CPU affinity.
 
-    The claim is the name of a socket that never listens. It needs no folder, and ends with its
-    process.
+    Each node binds an abstract Unix socket, which never listens, and counts the names of the
+    others. Unlike a lock file, such a name needs no folder and disappears with its process.
     """
 
     def __init__(self) -> None:

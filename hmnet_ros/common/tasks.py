@@ -1,4 +1,4 @@
-"""The tasks, and what each does unless told otherwise."""
+"""The table of tasks. A new task starts with a row here, and adds one to each layer's own table."""
 
 import re
 from typing import NamedTuple
@@ -8,19 +8,27 @@ from hmnet_ros.errors import SettingError
 
 class Task(NamedTuple):
     default_model: str
+    """The model that ``model:=auto`` stands for."""
     bundled_model: str
+    """The model that comes with the package, and so needs no download."""
     publish_rate: float | None
-    """None is a result for every step."""
+    """The default number of results per second. None is a result for every step."""
+    needs_target: bool = False
+    """Whether the user must first choose an object, by its box."""
 
 
 TASKS = {
     "detection": Task("det-nano", "det-nano", None),
     "segmentation": Task("dsec-b3", "seg-nano", 20.0),
     "depth": Task("mvsec-b3-fuse", "depth-nano", 20.0),
-    "tracking": Task("track-nano", "track-nano", None),
+    "tracking": Task("track-nano", "track-nano", None, needs_target=True),
 }
-HMNET_TASKS = ("detection", "segmentation", "depth")
-"""Those that need no target."""
+DEFAULT_TASK = "detection"
+"""The task when neither a task nor a model is named."""
+TARGET_TASK = "tracking"
+"""The task when only a target's box is given."""
+HMNET_TASKS = tuple(name for name, task in TASKS.items() if not task.needs_target)
+"""The tasks that HMNet serves. They run on any stream, without a target."""
 
 
 def parse_tasks(text: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""One camera's messages, in order of arrival, turned into events and frames on one clock."""
+"""Turns one camera's messages, in order of arrival, into events and frames on one clock."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from hmnet_ros.events.codecs import WORD_TYPES, PayloadDecoder
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.data import MS, SECOND, Events, Frame, check_sensor
 from hmnet_ros.events.images import decode_image
+from hmnet_ros.events.jumps import is_near
 from hmnet_ros.events.messages import (
     IMAGE_TYPES,
     MAX_MESSAGE_BYTES,
@@ -26,11 +27,10 @@ from hmnet_ros.events.messages import (
 )
 
 _LIBCAER_PACKET_NS = 10 * MS
-_FRAME_REACH_NS = 500 * MS
-"""A frame stamped farther than this from the newest event is on some other clock."""
-_MISFITS_THAT_CONFIRM = 3
-_LOST_AT_ONCE = 100
-"""A longer gap in the numbers counts only once the next packet goes on from it."""
+_MAX_MISFIT_FRAMES = 3
+"""After this many frames in a row that fit neither clock, frames are timed by their arrival."""
+_MAX_TRUSTED_LOSS = 100
+"""A longer gap in the sequence numbers may be damage, so the next packet must confirm it."""
 _MAX_LOST = 1_000_000
 
 
@@ -47,21 +47,22 @@ class CameraStream:
         """The time of the latest event."""
         self.clock = HostClock(self.counters)
         self.read_packets = self.missed_packets = 0
-        """Event messages that gave their events, and those that did not, for whatever reason."""
+        """How many event messages were decoded, and how many were lost, dropped or bad."""
         self._decoder = PayloadDecoder()
         self._seq: int | None = None
-        self._fingerprints: deque[int] = deque(maxlen=4)
-        self._newcomer: tuple[int, int, str] | None = None
+        self._checksums: deque[int] = deque(maxlen=4)
+        self._unconfirmed_sender: tuple[int, int, str] | None = None
         self._early_images: deque[tuple[Header, NDArray[np.uint8]]] = deque(maxlen=4)
-        self._misfits = self._leap = self._unread = 0
+        self._misfits = self._unconfirmed_loss = self._unread = 0
         self._frame_seen_at_ns: int | None = None
         """The latest event's time when the last frame came."""
         self._frames_on_host_clock: bool | None = None
 
     def read(self, message: Message, lost_before: int = 0) -> list[Events | Frame]:
-        """What a message yields. Raises :class:`MessageError`, after counting it, if it is bad.
+        """Decode a message. A bad one is counted, and raises :class:`MessageError`.
 
-        ``lost_before`` is how many of its topic the middleware knows to have lost just before it.
+        Images are held back until the first event, which shows what clock they are on.
+        ``lost_before`` is how many messages the middleware lost on this topic just before this one.
         """
         is_image, seq = message.type in IMAGE_TYPES, self._seq
         try:
@@ -125,41 +126,46 @@ class CameraStream:
             message.seq or message.header.stamp_ns or message.seq is None
         ):
             return False
-        fingerprint = zlib.crc32(data[:512] + data[-512:], len(data))
-        if fingerprint in self._fingerprints:
+        checksum = zlib.crc32(data[:512] + data[-512:], len(data))
+        if checksum in self._checksums:
             return True
-        self._fingerprints.append(fingerprint)
+        self._checksums.append(checksum)
         return False
 
     def _confirm_camera(self, message: EventMessage) -> None:
         """Another size restarts the model, so one damaged packet must not be enough for that."""
         sender = width, height, frame_id = message.width, message.height, message.header.frame_id
-        announced, self._newcomer = self._newcomer, None
+        announced, self._unconfirmed_sender = self._unconfirmed_sender, None
         if self.sensor and sender not in (announced, (*self.sensor, self.frame_id)):
-            self._newcomer = sender
+            self._unconfirmed_sender = sender
             raise MessageError(
                 f"a packet of {width}x{height} pixels from {frame_id[:40]!r} follows those of "
                 f"{self.sensor[0]}x{self.sensor[1]} from {self.frame_id[:40]!r}"
             )
 
     def _follow_seq(self, seq: int | None, lost_before: int) -> None:
-        """The driver's numbers show every loss on the way, but only within one run of them."""
+        """Count lost packets by their sequence numbers, or else by the middleware's count."""
         before, self._seq = self._seq, seq
-        leap, unread, self._leap, self._unread = self._leap, self._unread, 0, 0
+        unconfirmed, unread, self._unconfirmed_loss, self._unread = (
+            self._unconfirmed_loss,
+            self._unread,
+            0,
+            0,
+        )
         if seq is None or before is None:
             self._count_lost(lost_before)
             return
         if seq > before:
-            self._count_lost(min(leap, _MAX_LOST))
+            self._count_lost(min(unconfirmed, _MAX_LOST))
         else:
-            before -= leap  # that number was damaged
+            before -= unconfirmed  # that number was damaged
         missing = seq - before - 1 - unread
         if seq < before:
             self._count_lost(lost_before)
             self._decoder.note_restart()
         elif missing > 0:
-            self._leap = missing if missing > _LOST_AT_ONCE else 0
-            self._count_lost(missing - self._leap)
+            self._unconfirmed_loss = missing if missing > _MAX_TRUSTED_LOSS else 0
+            self._count_lost(missing - self._unconfirmed_loss)
             self._decoder.note_loss()
 
     def _count_lost(self, count: int) -> None:
@@ -183,13 +189,13 @@ class CameraStream:
         readings = {False: header.stamp_ns, True: header.stamp_ns - self.clock.offset_ns}
         events_go_on, self._frame_seen_at_ns = newest_ns != self._frame_seen_at_ns, newest_ns
         for on_host_clock in (foreign, not foreign):
-            if abs(readings[on_host_clock] - newest_ns) <= _FRAME_REACH_NS:
+            if is_near(readings[on_host_clock], newest_ns):
                 self._misfits, self._frames_on_host_clock = 0, on_host_clock
                 return readings[on_host_clock]
-        # Frames that have fitted rightly leave the last event behind when events cease.
+        # When events cease, correct frames run ahead of the last event. Those are no misfits.
         known = self._frames_on_host_clock
         self._misfits += events_go_on or known is None
-        if self._misfits < _MISFITS_THAT_CONFIRM:  # it may be the first sign of a jump or a pause
+        if self._misfits < _MAX_MISFIT_FRAMES:  # it may be the first sign of a jump or a pause
             return readings[foreign if known is None else known]
         self.counters.unclocked_frames += 1
         return newest_ns

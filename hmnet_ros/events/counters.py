@@ -1,4 +1,4 @@
-"""The tally of what a stream did, and of all that went wrong in it."""
+"""Counts what a stream has processed, and everything that went wrong in it."""
 
 from __future__ import annotations
 
@@ -48,5 +48,5 @@ class Counters:
     non_finite_outputs: int = 0
 
     def faults(self) -> dict[str, int]:
-        """The counters that a clean stream leaves at zero, and that are not."""
+        """The counters of faults that are above zero. A clean stream has none."""
         return {name: n for name, n in asdict(self).items() if n and name not in _NOT_FAULTS}

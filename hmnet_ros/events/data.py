@@ -1,4 +1,4 @@
-"""The two things that an event camera sends."""
+"""Events and frames, the two kinds of data that an event camera sends."""
 
 from __future__ import annotations
 
@@ -14,8 +14,9 @@ from hmnet_ros.errors import SettingError
 MS = 1_000_000
 SECOND = 1_000 * MS
 STEP_NS = 5 * MS
+"""The length of the window of events that the model takes in one step."""
 MAX_SIDE = 2048
-"""The widest and the highest sensor: what the 11-bit coordinates of the wire formats can hold."""
+"""The largest width or height of a sensor, as the wire formats have 11-bit coordinates."""
 
 _COLUMNS = {"t_ns": np.int64, "x": np.uint16, "y": np.uint16, "p": np.uint8}
 
@@ -63,7 +64,7 @@ class Events:
     def random(
         rng: np.random.Generator, count: int, span_ns: tuple[int, int], sensor: tuple[int, ...]
     ) -> Events:
-        """Spread evenly over a time and a sensor, in time order."""
+        """Events that are uniformly distributed over a time span and a sensor, in time order."""
         x, y = (rng.integers(side, size=count, dtype=np.uint16) for side in sensor)
         t_ns = np.sort(rng.integers(*span_ns, size=count))
         return Events(t_ns, x, y, rng.integers(2, size=count, dtype=np.uint8))

@@ -1,4 +1,4 @@
-"""The one decoder for incoming images, live or recorded."""
+"""Decodes image messages, live or recorded."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from rosbags.image.image import ENCODINGMAP, convert_color
 
-from hmnet_ros.errors import MessageError
+from hmnet_ros.errors import MessageError, reraise
 from hmnet_ros.events.messages import (
     IMAGE,
     MAX_MESSAGE_BYTES,
@@ -21,7 +21,7 @@ from hmnet_ros.events.messages import (
     header_of,
 )
 
-_UNNAMED = {"8UC1": "mono8", "8UC3": "bgr8"}
+_GENERIC_ENCODINGS = {"8UC1": "mono8", "8UC3": "bgr8"}
 
 
 def decode_image(message: Message) -> tuple[Header, NDArray[np.uint8]]:
@@ -39,7 +39,7 @@ def decode_image(message: Message) -> tuple[Header, NDArray[np.uint8]]:
 
 
 def _raw(image: Any) -> NDArray[Any]:
-    encoding = _UNNAMED.get(image.encoding, image.encoding)
+    encoding = _GENERIC_ENCODINGS.get(image.encoding, image.encoding)
     if encoding not in ENCODINGMAP or encoding.startswith("nv"):
         raise MessageError(
             f"the image encoding {encoding[:40]!r} is not mono, rgb, bgr, bayer or yuv422"
@@ -52,7 +52,7 @@ def _raw(image: Any) -> NDArray[Any]:
             f"a {image.width}x{image.height} {encoding} image cannot have "
             f"a step of {image.step} and {len(image.data)} bytes"
         )
-    # Of 16 bits, the high byte. rosbags-image would ignore the step, and round 256 down to 0.
+    # Keep the high byte of 16 bits. rosbags-image would ignore the step, and wrap 256 to 0.
     high_byte = 0 if image.is_bigendian else size - 1
     pixels = image.data.reshape(image.height, -1)[:, high_byte:row:size]
     if encoding.startswith("mono"):
@@ -64,10 +64,9 @@ def _raw(image: Any) -> NDArray[Any]:
 
 def _compressed(image: Any) -> NDArray[Any]:
     what = f"a compressed image in the format {image.format[:40]!r}"
-    try:  # OpenCV cannot tell the size before it has unpacked all
+    # Pillow reads the size without unpacking, unlike OpenCV. Each of its formats has its own error.
+    with reraise(MessageError, f"{what} is damaged, or far too large", Exception, cause=False):
         width, height = Image.open(io.BytesIO(image.data)).size
-    except Exception as error:  # each of Pillow's formats has its own
-        raise MessageError(f"{what} is damaged, or far too large") from error
     if 3 * width * height > MAX_MESSAGE_BYTES:
         raise MessageError(f"{what} unpacks to {width}x{height}, past the limit of 64 MiB")
     pixels = cv2.imdecode(image.data, cv2.IMREAD_ANYCOLOR)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,12 +15,9 @@ from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-from hmnet_ros.errors import MessageError
+from hmnet_ros.errors import MessageError, reraise
 from hmnet_ros.events.codecs import encode_mono
 from hmnet_ros.events.data import SECOND, Events, Frame
-
-if TYPE_CHECKING:
-    from hmnet_ros.geometry.calibration import Calibration
 
 EVENT_PACKET = "event_camera_msgs/msg/EventPacket"
 EVENT_ARRAY = "dvs_msgs/msg/EventArray"
@@ -40,6 +37,7 @@ EVENT_LAYOUTS = {
 IMAGE_TYPES = (IMAGE, COMPRESSED_IMAGE)
 MAX_MESSAGE_BYTES = 64 << 20
 
+_PARSE_ERRORS = SerdeError, struct.error, ValueError, IndexError, AssertionError
 _GEOMETRY = "std_msgs/Header header\nuint32 height\nuint32 width\n"
 _DEFINITIONS = {
     EVENT_PACKET: _GEOMETRY
@@ -58,11 +56,11 @@ _CDR_EVENT = np.dtype(
         "itemsize": 16,
     }
 )
-"""CDR aligns fields, not records: so seen, the array starts two bytes before its first event."""
+"""CDR aligns fields, not records, so the first event lacks the two bytes of padding after y."""
 
 
 class Message(NamedTuple):
-    """A serialised message. An event message goes by the type whose layout it has."""
+    """A serialised ROS message. For events, ``type`` is one of the values of ``EVENT_LAYOUTS``."""
 
     type: str
     data: bytes
@@ -95,18 +93,15 @@ def typestore(serialisation: str = "cdr") -> Typestore:
     return store
 
 
-@contextmanager
-def _damage_named(message: Message) -> Iterator[None]:
-    try:
-        yield
-    except (SerdeError, struct.error, ValueError, IndexError, AssertionError) as error:
-        raise MessageError(f"{len(message.data)} bytes are not a whole {message.type}") from error
+def _reraise_as_truncated(message: Message) -> AbstractContextManager[None]:
+    text = f"{len(message.data)} bytes are not a whole {message.type}"
+    return reraise(MessageError, text, *_PARSE_ERRORS, cause=False)
 
 
 def deserialise(message: Message) -> Any:
     store = typestore(message.serialisation)
     read = store.deserialize_cdr if message.serialisation == "cdr" else store.deserialize_ros1
-    with _damage_named(message):
+    with _reraise_as_truncated(message):
         return read(message.data, message.type)
 
 
@@ -118,14 +113,14 @@ def header_of(fields: Any) -> Header:
 def read_event_message(message: Message) -> EventMessage:
     """Raises :class:`MessageError` if the message is cut short."""
     if message.type == EVENT_ARRAY:
-        with _damage_named(message):
+        with _reraise_as_truncated(message):
             return _read_event_array(message.data, message.serialisation == "cdr")
     m = deserialise(message)
     return EventMessage(header_of(m), m.width, m.height, m.events, m.encoding, m.seq, m.time_base)
 
 
 def _read_event_array(data: bytes, cdr: bool) -> EventMessage:
-    """Views the events in place: an object for each would take longer than the events last."""
+    """Read the events as one array, as making an object for each is slower than real time."""
     if cdr and data[:2] != b"\0\1":
         raise MessageError("an EventArray must be in little-endian CDR")
     sec, nanosec, length = struct.unpack_from("<iII", data, 4)  # after CDR's or ROS 1's first word
@@ -180,21 +175,17 @@ def image_message(frame: Frame, frame_id: str) -> Message:
 def camera_info(
     header: Header, width: int, height: int, intrinsics: tuple[float, float, float]
 ) -> Message:
-    """For a lens without distortion, given its focal length and principal point."""
+    """A ``CameraInfo`` without distortion, from the focal length and the principal point."""
     focal, cx, cy = intrinsics
     projection = np.array([[focal, 0, cx, 0], [0, focal, cy, 0], [0, 0, 1, 0]])
     matrices = np.zeros(5), projection[:, :3], np.eye(3), projection
-    return _camera_info(header, width, height, "plumb_bob", matrices)
+    return camera_info_message(header, width, height, "plumb_bob", matrices)
 
 
-def camera_info_message(header: Header, calibration: Calibration) -> Message:
-    c = calibration
-    return _camera_info(header, c.width, c.height, c.distortion_model, (c.d, c.k, c.r, c.p))
-
-
-def _camera_info(
+def camera_info_message(
     header: Header, width: int, height: int, model: str, matrices: Iterable[ArrayLike]
 ) -> Message:
+    """``matrices`` are D, K, R and P, and ``model`` names the distortion model."""
     whole: Any = typestore().types["sensor_msgs/msg/RegionOfInterest"]
     flat = (np.ravel(matrix).astype(float) for matrix in matrices)
     return _serialise(
@@ -207,7 +198,7 @@ def as_cdr(message: Message) -> Message:
     if message.serialisation == "cdr":
         return message
     if message.type != EVENT_ARRAY:
-        with _damage_named(message):
+        with _reraise_as_truncated(message):
             return Message(message.type, bytes(typestore().ros1_to_cdr(message.data, message.type)))
     array = read_event_message(message)
     assert isinstance(array.content, Events)

@@ -11,16 +11,14 @@ from numpy.typing import NDArray
 from hmnet_ros.common.jit import kernel
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.data import MS, STEP_NS, Events
+from hmnet_ros.events.jumps import LATE_NS, MAX_GAP_NS, is_near
 
-LATE_NS = 10 * MS
-"""An event up to this much before the open window still joins it."""
-MAX_GAP_NS = 500 * MS
-"""A longer silence is a jump."""
 MAX_WINDOW_EVENTS = 4_000_000
 FRAME_LEAD_NS = 100 * MS
 """How far a frame may be ahead of events that are still on their way."""
 
 _GAP_EVENTS = 8
+"""This many events confirm a gap. A jump needs ``_JUMP_EVENTS``, over ``_JUMP_SPAN_NS``."""
 _JUMP_EVENTS = 16
 _JUMP_SPAN_NS = 50 * MS
 """Longer than a packet, so that one with a wrong time resets nothing. Shorter than the warm-up."""
@@ -68,7 +66,7 @@ def _extend_run(
 
 
 class _FrameClock:
-    """The time that frames keep, for when events cease."""
+    """Follows the frames' stamps, so that time goes on when events cease."""
 
     def __init__(self) -> None:
         self.reached_ns: int | None = None
@@ -82,7 +80,7 @@ class _FrameClock:
 
     def note_events(self, first_ns: int) -> None:
         if self._follows_frame and self._frame_ns is not None:
-            # Frames that habitually come early say that much less about the events.
+            # If frames arrive ahead of their events, allow for that lead when events cease.
             self._lead_ns = max(0, self._frame_ns - first_ns)
         self._follows_frame = False
         self.passed_ns = self._jump_ns = None
@@ -91,8 +89,8 @@ class _FrameClock:
         """Returns the time to which the frames have jumped, once that is confirmed."""
         before_ns, self._frame_ns, self._follows_frame = self._frame_ns, t_ns, True
         reached_ns, now_ns, jump_ns = self.reached_ns, t_ns - self._lead_ns, None
-        if not (_is_near(t_ns, reached_ns) or _is_near(t_ns, open_ns)):
-            if self._jump_ns is None or not _is_near(t_ns, before_ns):
+        if not (is_near(t_ns, reached_ns) or is_near(t_ns, open_ns)):
+            if self._jump_ns is None or not is_near(t_ns, before_ns):
                 self._jump_ns = t_ns
             if reached_ns is None or now_ns - self._jump_ns <= MAX_GAP_NS:
                 return None
@@ -101,10 +99,6 @@ class _FrameClock:
         self.passed_ns = None if reached_ns is None else min(reached_ns, now_ns - FRAME_LEAD_NS)
         self.reached_ns, self._jump_ns = t_ns, None
         return jump_ns
-
-
-def _is_near(t_ns: int, other_ns: int | None) -> bool:
-    return other_ns is not None and abs(t_ns - other_ns) <= MAX_GAP_NS
 
 
 class Windower:

@@ -6,7 +6,7 @@ import math
 import re
 from typing import Any
 
-from hmnet_ros.errors import SettingError
+from hmnet_ros.errors import SettingError, reraise
 
 Array = Any
 """A NumPy array or a torch tensor. Naming the tensor would load torch for every command."""
@@ -18,11 +18,10 @@ def check_box(box: Any, sensor: tuple[int, int] | None = None) -> list[float]:
     Raises:
         SettingError: If the box is malformed, empty, off the sensor, or over twice its size.
     """
-    try:
+    malformed = f"a box is four numbers, x1,y1,x2,y2, not {box!r}"
+    with reraise(SettingError, malformed, TypeError, ValueError, cause=False):
         words = re.findall(r"[^\s,;\[\]()]+", box) if isinstance(box, str) else box
         x1, y1, x2, y2 = corners = [float(word) for word in words]
-    except (TypeError, ValueError) as error:
-        raise SettingError(f"a box is four numbers, x1,y1,x2,y2, not {box!r}") from error
     text = ",".join(f"{corner:g}" for corner in corners)
     if not (all(map(math.isfinite, corners)) and x2 - x1 >= 1 and y2 - y1 >= 1):
         raise SettingError(f"the box {text} is empty: give its corners x1,y1,x2,y2, not its size")

@@ -1,4 +1,4 @@
-"""Boxes in the image and a depth map, turned into boxes in space."""
+"""Back-projects 2D boxes into 3D boxes, with a depth map."""
 
 from __future__ import annotations
 
@@ -21,12 +21,13 @@ _FOOTPRINTS_M = {
     "pedestrian": (0.4, 0.6),
     "person": (0.4, 0.6),
 }
-"""The usual short and long side. Any other class is taken to be as thick as it is wide."""
+"""Each class's typical width and length. Any other class is taken to be as deep as it is wide."""
 _MARGINS = np.array([-0.4, -0.2, 0.4, 0])
-"""What lies around a box, in shares of its size. Below it is the ground, at the object's depth."""
+"""A box's surroundings, in shares of its size. The ground below it has the object's own depth."""
 _BAND = 0.03
 """An object's depths lie within this share of each other, plus half its length."""
 _CANDIDATES = np.linspace(0.02, 0.98, 25)
+"""The quantiles of a box's depths that are tried as the object's."""
 _MAX_SAMPLES = 64
 
 
@@ -37,21 +38,24 @@ class Box3D(NamedTuple):
     size_m: tuple[float, float, float]
     """Width, height, and thickness along the line of sight."""
     bearing: float
-    """Its turn about y, in radians."""
+    """Its rotation about y, in radians."""
 
 
-def place(
-    boxes: ArrayLike, classes: Sequence[str], depth_m: NDArray[Any], lens: CameraModel
+def backproject(
+    boxes: ArrayLike, classes: Sequence[str], depth_m: NDArray[Any], camera: CameraModel
 ) -> list[Box3D | None]:
-    """A solid for each box, or None for one without any valid depth. Neither input is rectified."""
+    """A 3D box for each 2D box, or None for one without any valid depth.
+
+    The boxes and the depth map are both in the sensor's own, unrectified pixels.
+    """
     corners = np.reshape(boxes, (-1, 4)).astype(float)
-    solids: list[Box3D | None] = []
-    for box, rays, name in zip(corners, lens.rays(corners), classes, strict=True):
+    boxes3d: list[Box3D | None] = []
+    for box, rays, name in zip(corners, camera.rays(corners), classes, strict=True):
         footprint_m, surface_m = _FOOTPRINTS_M.get(name.lower()), None
         if np.isfinite([*box, *rays.flat]).all():
             surface_m = _surface_m(box, depth_m, footprint_m[1] / 2 if footprint_m else 1.0)
-        solids.append(None if surface_m is None else _solid(rays, surface_m, footprint_m))
-    return solids
+        boxes3d.append(None if surface_m is None else _box_behind(rays, surface_m, footprint_m))
+    return boxes3d
 
 
 def _surface_m(box: Floats, depth_m: NDArray[Any], reach_m: float) -> float | None:
@@ -74,15 +78,17 @@ def _surface_m(box: Floats, depth_m: NDArray[Any], reach_m: float) -> float | No
 
 
 def _depths(depth_m: NDArray[Any], box: Floats, stride: int) -> Floats:
-    """Sorted, with all that is not a valid depth as infinity."""
+    """The depths within a box, sorted. Invalid ones become infinity."""
     x1, y1, x2, y2 = box.clip(0, 2**31).round().astype(int).tolist()
     depths = depth_m[y1:y2:stride, x1:x2:stride].astype(float).ravel()
     return np.sort(np.where(depths > 0, depths, np.inf))
 
 
-def _solid(rays: Floats, surface_m: float, footprint_m: tuple[float, float] | None) -> Box3D:
-    """Depth shows only the near side. On average that lies half a mean chord before the centre,
-    and a footprint's mean chord is its area over its apparent width, whichever way it is turned.
+def _box_behind(rays: Floats, surface_m: float, footprint_m: tuple[float, float] | None) -> Box3D:
+    """The 3D box behind a visible surface.
+
+    Depth shows only the near side. On average that lies half a mean chord before the centre, and a
+    footprint's mean chord is its area over its apparent width, whichever way it is turned.
     """
     (left, _), (_, top), (right, _), (_, bottom) = rays.tolist()
     left, right = math.atan(left), math.atan(right)

@@ -15,7 +15,7 @@ from hmnet_ros.geometry.camera_model import CameraModel
 
 @dataclass(frozen=True)
 class Calibration:
-    """The fields of a ``sensor_msgs/CameraInfo``, so that it serves wherever one does."""
+    """The fields of a ``sensor_msgs/CameraInfo``, so that it can be used in place of one."""
 
     width: int
     height: int
@@ -30,7 +30,7 @@ class Calibration:
 def read_calibration(
     path: str | os.PathLike[str], sensor: tuple[int, int] | None = None
 ) -> Calibration:
-    """Read a file, by its path or by a ``file://`` URL as drivers take it.
+    """Read a file, by its path or by a ``file://`` URL as camera drivers accept it.
 
     Raises:
         CalibrationError: If it is unreadable, is no whole calibration, or is for another width

@@ -1,4 +1,4 @@
-"""A camera's calibration: from pixels to rays, and to the rectified image."""
+"""The camera model, which maps pixels to rays and to the rectified image."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _COEFFICIENTS = {
     **dict.fromkeys(_FISHEYE, (4,)),
 }
 _CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)
-"""Until it converges. OpenCV's default stops after five rounds, whatever the error."""
+"""Undistort until it converges. OpenCV's default stops after five rounds, whatever the error."""
 _SIDE_MIDDLES = np.array([(0, 0.5), (0.5, 0), (1, 0.5), (0.5, 1)])
 """Where an object is taken to touch its box. The corners are mostly background."""
 
@@ -37,11 +37,11 @@ def check_calibration(info: Any, sensor: tuple[int, int], source: str = "camera_
 
 
 class CameraModel:
-    """What a ``sensor_msgs/CameraInfo`` says of a sensor of this width and height.
+    """The intrinsics and distortion in a ``sensor_msgs/CameraInfo``, for a sensor of this size.
 
     Raises:
-        CalibrationError: If it is None, empty, for another size, or of an unknown model. The
-            message calls it ``source``.
+        CalibrationError: If ``info`` is None, empty, for another size, or of an unknown model.
+            The message calls it ``source``.
     """
 
     def __init__(self, info: Any, sensor: tuple[int, int], source: str = "camera_info") -> None:
@@ -55,11 +55,16 @@ class CameraModel:
                 f"{source} has {len(self._d)} coefficients of {info.distortion_model[:40]!r}, "
                 f"which is not a whole model of {', '.join(_COEFFICIENTS)}"
             )
-        turn = np.reshape(info.r, (3, 3)) if np.any(info.r) else np.eye(3)
-        self._rectification = (np.reshape(info.p, (3, 4))[:, :3] if info.p[0] else self._k) @ turn
+        rotation = np.reshape(info.r, (3, 3)) if np.any(info.r) else np.eye(3)
+        self._rectification = (
+            np.reshape(info.p, (3, 4))[:, :3] if info.p[0] else self._k
+        ) @ rotation
 
     def rays(self, boxes: ArrayLike) -> Floats:
-        """For each box's left, top, right and bottom, x/z and y/z in the optical frame."""
+        """The rays through the middles of each box's left, top, right and bottom sides.
+
+        The shape is (boxes, 4, 2), and a ray is x/z and y/z in the optical frame.
+        """
         corners = np.reshape(boxes, (-1, 2, 2)).astype(float)
         if not len(corners):
             return np.empty((0, 4, 2))
@@ -68,12 +73,12 @@ class CameraModel:
         if self._fisheye:
             rays = cv2.fisheye.undistortPoints(points, self._k, self._d)
         else:
-            same = np.eye(3)
-            rays = cv2.undistortPointsIter(points, self._k, self._d, same, same, _CRITERIA)
+            identity = np.eye(3)
+            rays = cv2.undistortPointsIter(points, self._k, self._d, identity, identity, _CRITERIA)
         return np.asarray(rays, float).reshape(-1, 4, 2)
 
     def rectified(self, boxes: ArrayLike) -> Floats:
-        """The same boxes in the rectified image. They may reach past it."""
-        seen = np.insert(self.rays(boxes), 2, 1, axis=2) @ self._rectification.T
-        points = seen[..., :2] / seen[..., 2:] + 0.5
+        """The identity boxes in the rectified image. They may reach past it."""
+        projected = np.insert(self.rays(boxes), 2, 1, axis=2) @ self._rectification.T
+        points = projected[..., :2] / projected[..., 2:] + 0.5
         return np.hstack([points.min(1), points.max(1)])

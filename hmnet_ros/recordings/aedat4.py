@@ -11,7 +11,7 @@ from typing import Any
 import aedat
 import numpy as np
 
-from hmnet_ros.errors import RecordingError
+from hmnet_ros.errors import RecordingError, reraise
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.recordings.recording import DRIVER_TOPICS, Recording
 from hmnet_ros.recordings.time_units import END_OF_TIME_NS
@@ -27,10 +27,8 @@ class Aedat4(Recording):
 
     def __init__(self, path: Path, frames: bool) -> None:
         super().__init__(path)
-        try:
+        with reraise(RecordingError, f"{path} is damaged or not an AEDAT4 file", RuntimeError):
             streams = list(aedat.Decoder(path).id_to_stream().values())
-        except RuntimeError as error:
-            raise RecordingError(f"{path} is damaged or not an AEDAT4 file: {error}") from error
         cameras, imagers = (
             [s for s in streams if s["type"] == kind] for kind in ("events", "frame")
         )
@@ -87,7 +85,7 @@ class Aedat4(Recording):
             self._note_damage(self.path, f"is damaged or cut short ({error})")
 
     def _positions(self) -> Iterator[int]:
-        """Of the packets. The decoder panics at the zeros that a power cut can leave instead."""
+        """Each packet's offset. A power cut can leave zeros there, at which the decoder panics."""
         with self.path.open("rb", buffering=0) as file:
             position = file.seek(self._start)
             while position != self._index and len(header := file.read(8)) == 8:
@@ -99,7 +97,7 @@ class Aedat4(Recording):
 
 
 def _layout(path: Path) -> tuple[int, int]:
-    """Where the packets start, and the index. That is -1 until the recorder closes the file."""
+    """The offsets of the first packet and of the index, which is -1 in an unfinished file."""
     with path.open("rb") as file:
         file.seek(_MAGIC_SIZE)
         header = file.read(int.from_bytes(file.read(4), "little"))

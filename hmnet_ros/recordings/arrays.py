@@ -49,7 +49,7 @@ class Arrays(ColumnFile):
             yield [rows[name] for name in _NAMES] if named else list(rows.T)
 
     def _map_rows(self) -> NDArray[Any]:
-        """The rows that are whole."""
+        """Memory-map the array or, if the file is cut short, its complete rows."""
         with self.path.open("rb") as file:
             shape, by_column, dtype = _header(file)
             start = file.tell()
@@ -73,7 +73,7 @@ def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
 
 
 def _streamed(file: IO[bytes]) -> Iterator[NDArray[Any]]:
-    """``numpy.load`` would unpack a whole array at once."""
+    """Read a column in chunks. ``numpy.load`` would unpack the whole array at once."""
     with file:
         shape, _, dtype = _header(file)
         if len(shape) != 1 or dtype.kind not in "biuf":

@@ -22,12 +22,12 @@ from rosbags.interfaces import (
     QosTime,
 )
 
-from hmnet_ros.errors import HmnetError, MessageError, RecordingError
+from hmnet_ros.errors import HmnetError, MessageError, RecordingError, reraise
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.events.camera import CameraStream
 from hmnet_ros.events.images import decode_image
 from hmnet_ros.events.messages import CAMERA_INFO, EVENT_LAYOUTS, IMAGE_TYPES, Message, typestore
-from hmnet_ros.recordings.recording import BagMessage, Recording, Topic
+from hmnet_ros.recordings.recording import BagMessage, BagTopic, Recording
 from hmnet_ros.recordings.storage.base import Storage
 from hmnet_ros.recordings.storage.compression import unpack_message
 from hmnet_ros.recordings.storage.parts import ROS1_ENDINGS, find_parts, open_part
@@ -88,13 +88,13 @@ class Bag(Recording):
             text += " To use images that are not this camera's own, set image_topic to one of: "
         return text + ", ".join(self._foreign_images)
 
-    def _open_parts(self) -> dict[str, Topic]:
-        """Returns the topics that have a message."""
+    def _open_parts(self) -> dict[str, BagTopic]:
+        """Open each file of the bag, and return the topics that have a message."""
         files, fault = find_parts(self.path) if self.path.is_dir() else ([self.path], "")
-        found: dict[str, Topic] = {}
+        found: dict[str, BagTopic] = {}
         faults, failures = {self.path: fault}, dict[Path, str]()
         for file in files:
-            with _failure_kept(failures, file):
+            with _noting_failure(failures, file):
                 storage = self._parts[file] = open_part(file, self._scratch)
                 faults[file] = storage.damage
                 for topic in storage.topics():
@@ -112,11 +112,11 @@ class Bag(Recording):
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         return folder
 
-    def _read_geometry(self, events: Topic) -> CameraStream:
+    def _read_geometry(self, events: BagTopic) -> CameraStream:
         camera, fault = CameraStream(), "it is empty"
-        for delivery in self._deliveries([events]):
+        for bag_message in self._messages_on([events]):
             try:
-                camera.read(delivery.message)
+                camera.read(bag_message.message)
             except MessageError as error:
                 fault = str(error)
             if camera.sensor:
@@ -124,21 +124,21 @@ class Bag(Recording):
                 return camera
         raise RecordingError(f"{self.path} has no usable message on {events.name}: {fault}")
 
-    def _holds_own_frames(self, topic: Topic, camera: CameraStream) -> bool:
-        for delivery in islice(self._deliveries([topic]), _IMAGES_TRIED):
+    def _holds_own_frames(self, topic: BagTopic, camera: CameraStream) -> bool:
+        for bag_message in islice(self._messages_on([topic]), _IMAGES_TRIED):
             with suppress(MessageError):
-                return is_own_frame(camera, topic, *decode_image(delivery.message))
+                return is_own_frame(camera, topic, *decode_image(bag_message.message))
         return True  # so that the bad images are counted and named
 
     def _stored_items(self) -> Iterator[Events | Frame]:
         camera = CameraStream(self.counters)
-        for delivery in self._deliveries(self._camera_topics):
+        for bag_message in self._messages_on(self._camera_topics):
             try:
-                items = camera.read(delivery.message)
+                items = camera.read(bag_message.message)
             except MessageError as error:
                 if self.counters.bad_messages == 1:
                     _log.warning(
-                        "%s: dropped a message on %s: %s", self.path, delivery.topic, error
+                        "%s: dropped a message on %s: %s", self.path, bag_message.topic, error
                     )
                 continue
             if camera.sensor not in (None, (self.width, self.height)):
@@ -147,13 +147,13 @@ class Bag(Recording):
                 )
             yield from items
 
-    def deliveries(self) -> Iterator[BagMessage]:
-        return self._deliveries(self.topics)
+    def messages(self) -> Iterator[BagMessage]:
+        return self._messages_on(self.topics)
 
-    def _deliveries(self, topics: list[Topic]) -> Iterator[BagMessage]:
+    def _messages_on(self, topics: list[BagTopic]) -> Iterator[BagMessage]:
         names, failures = {topic.name for topic in topics}, dict[Path, str]()
         for file, storage in self._parts.items():
-            with _failure_kept(failures, file):
+            with _noting_failure(failures, file):
                 for topic, arrival_ns, data in storage.messages(names):
                     data = unpack_message(data) if self._serialisation == "cdr" else data
                     message = Message(topic.type, data, self._serialisation)
@@ -163,8 +163,8 @@ class Bag(Recording):
 
 
 @contextmanager
-def _failure_kept(failures: dict[Path, str], file: Path) -> Iterator[None]:
-    """Damage ends the reading of one file. A failure of the system, such as a full disk, of all."""
+def _noting_failure(failures: dict[Path, str], file: Path) -> Iterator[None]:
+    """Note a damaged file in ``failures``, and go on. System errors, such as a full disk, pass."""
     try:
         yield
     except FileNotFoundError:
@@ -175,27 +175,23 @@ def _failure_kept(failures: dict[Path, str], file: Path) -> Iterator[None]:
         failures[file] = f"is damaged ({' '.join(str(error).split()) or type(error).__name__})"
 
 
-def write_bag(path: Path, topics: Sequence[Topic], deliveries: Iterable[BagMessage]) -> None:
+def write_bag(path: Path, topics: Sequence[BagTopic], bag_messages: Iterable[BagMessage]) -> None:
     """Write a new ROS 2 bag, in the SQLite storage that every distribution plays.
 
-    The messages keep their order. Bags are read by time of arrival, so where that falls, the bag's
-    own clock runs on.
+    The messages keep their order. Bags are read in order of arrival time, so after a step back in
+    time, an offset keeps the stored arrival times rising.
     """
-    try:
-        with BagWriter(path, version=8) as writer:
-            connections = {}
-            for name, type_name, reliable, depth in topics:
-                reliability = QosReliability.RELIABLE if reliable else QosReliability.BEST_EFFORT
-                qos = _DEFAULT_QOS._replace(depth=depth, reliability=reliability)
-                connections[name] = writer.add_connection(
-                    name, type_name, typestore=typestore(), offered_qos_profiles=[qos]
-                )
-            previous_ns = offset_ns = stamp_ns = 0
-            for arrival_ns, topic, message in deliveries:
-                offset_ns += max(0, previous_ns - arrival_ns)
-                previous_ns, stamp_ns = arrival_ns, max(arrival_ns + offset_ns, stamp_ns + 1)
-                writer.write(connections[topic], stamp_ns, message.data)
-    except sqlite3.Error as error:
-        raise HmnetError(
-            f"cannot write the bag {path.name} ({error}): free some space, or name another output"
-        ) from error
+    failure = f"cannot write the bag {path.name}, so free some space or name another output"
+    with reraise(HmnetError, failure, sqlite3.Error), BagWriter(path, version=8) as writer:
+        connections = {}
+        for name, type_name, reliable, depth in topics:
+            reliability = QosReliability.RELIABLE if reliable else QosReliability.BEST_EFFORT
+            qos = _DEFAULT_QOS._replace(depth=depth, reliability=reliability)
+            connections[name] = writer.add_connection(
+                name, type_name, typestore=typestore(), offered_qos_profiles=[qos]
+            )
+        previous_ns = offset_ns = stamp_ns = 0
+        for arrival_ns, topic, message in bag_messages:
+            offset_ns += max(0, previous_ns - arrival_ns)
+            previous_ns, stamp_ns = arrival_ns, max(arrival_ns + offset_ns, stamp_ns + 1)
+            writer.write(connections[topic], stamp_ns, message.data)

@@ -10,33 +10,42 @@ from hmnet_ros.events import MS
 from hmnet_ros.events.messages import (
     CAMERA_INFO,
     EVENT_LAYOUTS,
+    Header,
+    Message,
     camera_info_message,
     read_event_message,
 )
 from hmnet_ros.geometry.calibration import Calibration
-from hmnet_ros.recordings.recording import BagMessage, Topic
+from hmnet_ros.recordings.recording import BagMessage, BagTopic
 from hmnet_ros.recordings.topics import beside
 
 _PERIOD_NS = 40 * MS
-"""As a DAVIS sends it, so that a late subscriber soon has one."""
+"""The calibration is repeated as often as a DAVIS sends it, for subscribers that join late."""
 
 
-def calibrated_topics(topics: Sequence[Topic]) -> list[Topic]:
+def calibrated_topics(topics: Sequence[BagTopic]) -> list[BagTopic]:
     """A recording's topics, with a ``camera_info`` beside the events in place of any recorded."""
-    info = Topic(beside(topics[0].name, "camera_info"), CAMERA_INFO, True, 10)
+    info = BagTopic(beside(topics[0].name, "camera_info"), CAMERA_INFO, True, 10)
     return [*(topic for topic in topics if topic.type != CAMERA_INFO), info]
 
 
-def calibrated(deliveries: Iterable[BagMessage], calibration: Calibration) -> Iterator[BagMessage]:
+def calibrated(
+    bag_messages: Iterable[BagMessage], calibration: Calibration
+) -> Iterator[BagMessage]:
     """The messages for :func:`calibrated_topics`. The calibration has the events' header."""
     sent_ns = None
-    for delivery in deliveries:
-        arrival_ns, topic, message = delivery
+    for bag_message in bag_messages:
+        arrival_ns, topic, message = bag_message
         due = sent_ns is None or not 0 <= arrival_ns - sent_ns < _PERIOD_NS
         if due and message.type in EVENT_LAYOUTS:
             with suppress(MessageError):
-                info = camera_info_message(read_event_message(message).header, calibration)
+                info = _as_message(calibration, read_event_message(message).header)
                 sent_ns = arrival_ns
                 yield BagMessage(arrival_ns, beside(topic, "camera_info"), info)
         if message.type != CAMERA_INFO:
-            yield delivery
+            yield bag_message
+
+
+def _as_message(info: Calibration, header: Header) -> Message:
+    matrices = info.d, info.k, info.r, info.p
+    return camera_info_message(header, info.width, info.height, info.distortion_model, matrices)

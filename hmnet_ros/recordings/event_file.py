@@ -1,9 +1,9 @@
-"""What the files of bare events share: they may not give their sensor's size or their time unit."""
+"""Base classes for files of plain events, which may not state their sensor's size or time unit."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -17,16 +17,18 @@ from hmnet_ros.events import Events, Frame
 from hmnet_ros.events.data import MAX_SIDE, check_sensor
 from hmnet_ros.recordings.recording import DRIVER_TOPICS, Recording
 from hmnet_ros.recordings.time_units import check_pace, nanoseconds
-from hmnet_ros.recordings.timing import end_ns
 
 CHUNK = 1 << 16
-"""Events or words that are read at a time."""
+"""How many events or words are read at a time."""
 _FEW_EVENTS = 8
 _MAX_OUTSIDE_SHARE, _MAX_NEARBY_SHARE = 0.1, 0.001
-"""Of the events read: those off the sensor, and the pixels just past its edge that they lie on."""
+"""Limits on the events off the sensor, and on the distinct pixels just past its edge that fire.
+Both are shares of the events read. Past either, the given size is taken to be wrong."""
 
 
 class EventFile(Recording):
+    """A new file format implements :meth:`_chunks`, and is added to ``formats.py``."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.topics = list(DRIVER_TOPICS[:1])
@@ -80,6 +82,7 @@ class EventFile(Recording):
 
     @contextmanager
     def _failures_named(self) -> Iterator[None]:
+        """Unlike ``reraise``, this wraps our own errors too, as they do not name the file."""
         try:
             yield
         except RecordingError:
@@ -113,7 +116,7 @@ class ColumnFile(EventFile):
         return nanoseconds(times, self.time_unit, assumed=not self._given_unit)
 
     def _events(self, t: NDArray[Any], x: NDArray[Any], y: NDArray[Any], p: NDArray[Any]) -> Events:
-        """From columns of any numeric type. Raises ``ValueError`` if they cannot be events."""
+        """Convert columns of any numeric type. Raises ``ValueError`` if they cannot be events."""
         if any(c.dtype.kind == "f" and (c != np.floor(c)).any() for c in (x, y)):
             raise ValueError("its x and y must be whole pixels")
         if not ((p == 1) | (p == 0) | (p.astype(np.int64) == -1)).all():
@@ -124,24 +127,3 @@ class ColumnFile(EventFile):
 
 def microseconds(seconds: NDArray[Any]) -> NDArray[np.int64]:
     return np.round(seconds.astype(float) * 1e6).astype(np.int64)
-
-
-def with_frames(
-    chunks: Iterable[Events],
-    stamps_ns: NDArray[np.int64],
-    read: Callable[[int], NDArray[Any]],
-    from_ns: int,
-) -> Iterator[Events | Frame]:
-    """Events and the frames that are stored apart from them, in time order."""
-    given = int(np.searchsorted(stamps_ns, from_ns))
-    frames = (Frame(int(stamps_ns[i]), read(i)) for i in range(given, len(stamps_ns)))
-    for events in filter(len, chunks):
-        start, last_ns = 0, end_ns(events)
-        while given < len(stamps_ns) and stamps_ns[given] <= last_ns:
-            cut = int(np.searchsorted(events.t_ns[:-1], stamps_ns[given]))
-            if cut > start:
-                yield events[start:cut]
-            yield next(frames)
-            start, given = max(start, cut), given + 1
-        yield events[start:]
-    yield from frames

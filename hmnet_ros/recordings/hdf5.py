@@ -13,7 +13,8 @@ import numpy as np
 
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import Events, Frame
-from hmnet_ros.recordings.event_file import CHUNK, ColumnFile, with_frames
+from hmnet_ros.events.synchronizer import with_frames
+from hmnet_ros.recordings.event_file import CHUNK, ColumnFile
 from hmnet_ros.recordings.recording import DRIVER_TOPICS
 from hmnet_ros.recordings.time_units import UNITS_NS
 
@@ -51,7 +52,7 @@ class Hdf5(ColumnFile):
         self._check_unit()
 
     def _fills(self, sensor: tuple[int, int]) -> bool:
-        """Other cameras' datasets borrow these layouts, so the events must bear the size out."""
+        """Other cameras' datasets borrow these layouts, so the events must confirm the size."""
         reach = np.zeros(2, int)
         for events in self._first_chunks(_CHUNKS_FOR_SIZE):
             inside = events.inside(*sensor)

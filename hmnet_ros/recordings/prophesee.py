@@ -72,7 +72,7 @@ def _geometry(header: str) -> tuple[int, int] | None:
 
 
 def _unwrapped(times: NDArray[Any], before: int | None, bits: int) -> NDArray[np.int64]:
-    """A counter of so many bits, continued from the time ``before``."""
+    """Undo the wrap-around of a counter of ``bits`` bits, going on from the time ``before``."""
     times, half = times.astype(np.int64), 1 << bits - 1
     before = int(times[0]) if before is None else before
     return before + np.cumsum((np.diff(times, prepend=before) + half & 2 * half - 1) - half)

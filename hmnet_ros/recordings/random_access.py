@@ -12,16 +12,15 @@ from numpy.typing import NDArray
 
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import Events, Frame
-from hmnet_ros.events.windows import MAX_GAP_NS
+from hmnet_ros.events.jumps import is_near, with_stream_time
 from hmnet_ros.recordings.recording import Recording
-from hmnet_ros.recordings.timing import with_stream_time
 
 
 class RandomAccessCache:
-    """Takes 13 bytes of disk an event, and the frames as they are.
+    """Reads a recording once, and indexes it by time. Each event takes 13 bytes of disk.
 
     Raises:
-        RecordingError: If its time jumps back, as a time then names no one place in it.
+        RecordingError: If the recording's time jumps back, as a time is then ambiguous.
     """
 
     def __init__(self, recording: Recording) -> None:
@@ -30,7 +29,7 @@ class RandomAccessCache:
         latest_ns = 0
         for now_ns, item in with_stream_time(recording):
             if isinstance(item, Events):
-                if now_ns < latest_ns - MAX_GAP_NS:
+                if now_ns < latest_ns and not is_near(now_ns, latest_ns):
                     raise RecordingError(f"time jumps back in {recording.path}, at {latest_ns} ns")
                 latest_ns = max(latest_ns, now_ns)
             self._index.append((latest_ns, self._file.tell(), isinstance(item, Frame)))
@@ -38,7 +37,7 @@ class RandomAccessCache:
                 np.save(self._file, array)
 
     def since(self, t_ns: int, frames: bool) -> Iterator[Events | Frame]:
-        """All from that time on, and a little before."""
+        """Everything from that time on, and a little before it."""
         first = max(0, bisect_left(self._index, (t_ns,)) - 1)
         for _, offset, is_frame in map(self._index.__getitem__, range(first, len(self._index))):
             if not is_frame:

@@ -1,4 +1,4 @@
-"""What every kind of recording offers."""
+"""The interface of a recording, and how a stream is turned into ROS messages for playback."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ import numpy as np
 from hmnet_ros.errors import MessageError, RecordingError
 from hmnet_ros.events import MS, Events, Frame
 from hmnet_ros.events.counters import Counters
+from hmnet_ros.events.jumps import follows, with_stream_time
 from hmnet_ros.events.messages import (
     EVENT_PACKET,
     IMAGE,
@@ -22,9 +23,8 @@ from hmnet_ros.events.messages import (
     event_packet,
     image_message,
 )
-from hmnet_ros.events.windows import MAX_GAP_NS
+from hmnet_ros.events.synchronizer import in_time_order
 from hmnet_ros.recordings.time_units import END_OF_TIME_NS
-from hmnet_ros.recordings.timing import in_time_order, with_stream_time
 
 EVENTS_TOPIC = "/event_camera/events"
 IMAGE_TOPIC = "/event_camera/image_raw"
@@ -33,7 +33,9 @@ _PACKET_NS = 10 * MS
 _log = logging.getLogger(__name__)
 
 
-class Topic(NamedTuple):
+class BagTopic(NamedTuple):
+    """A recorded topic, with the QoS that its publisher offered."""
+
     name: str
     type: str
     reliable: bool
@@ -41,10 +43,10 @@ class Topic(NamedTuple):
 
 
 DRIVER_TOPICS = (
-    Topic(EVENTS_TOPIC, EVENT_PACKET, False, 1000),
-    Topic(IMAGE_TOPIC, IMAGE, True, 10),
+    BagTopic(EVENTS_TOPIC, EVENT_PACKET, False, 1000),
+    BagTopic(IMAGE_TOPIC, IMAGE, True, 10),
 )
-"""As libcaer_driver offers them."""
+"""The topics of libcaer_driver, which stand in where a file has no topics of its own."""
 
 
 class BagMessage(NamedTuple):
@@ -58,7 +60,7 @@ class BagMessage(NamedTuple):
 class Recording(ABC):
     """One camera's recording. Each iteration yields its events and frames lazily, in time order.
 
-    A damaged file yields all that is whole. The damage is logged, and listed in :attr:`damage`.
+    A damaged file yields all that is intact. The damage is logged, and listed in :attr:`damage`.
 
     Raises:
         RecordingError: On opening or while reading, where the file cannot be what it claims.
@@ -68,13 +70,13 @@ class Recording(ABC):
     width: int
     height: int
     encoding: str
-    topics: list[Topic]
-    """The events' topic first."""
+    topics: list[BagTopic]
+    """The topics in use, with that of the events first."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.counters = Counters()
-        """What the latest iteration met."""
+        """The counts of the latest iteration."""
         self.damage: dict[Path, str] = {}
         """What has so far been found wrong with each of its files."""
 
@@ -88,7 +90,7 @@ class Recording(ABC):
         return f"Reading events {'and frames' if len(self.topics) > 1 else 'without frames'}."
 
     def since(self, t_ns: int) -> Iterator[Events | Frame]:
-        """At least all from that time on. Only some formats can pass over what lies before."""
+        """Everything from that time on. A format that cannot seek yields the earlier items too."""
         return iter(self)
 
     @abstractmethod
@@ -102,7 +104,7 @@ class Recording(ABC):
             _log.warning("%s %s. Whatever is whole is read.", file, fault)
 
     def _valid(self, decoded: Events) -> Events:
-        """Drop and count the events that lie off the sensor, or whose time is none."""
+        """Drop and count the events that lie off the sensor, or that have no valid time."""
         events = inside = decoded.inside(self.width, self.height)
         if len(events) and events.t_ns.view(np.uint64).max() >= END_OF_TIME_NS:  # or negative
             events = events[events.t_ns.view(np.uint64) < END_OF_TIME_NS]
@@ -111,29 +113,31 @@ class Recording(ABC):
         self.counters.events += len(events)
         return events
 
-    def deliveries(self) -> Iterator[BagMessage]:
-        """The contents as messages, for playing."""
-        yield from as_deliveries(self, self.width, self.height)
+    def messages(self) -> Iterator[BagMessage]:
+        """The contents as serialised ROS messages, for playing or converting."""
+        yield from as_bag_messages(self, self.width, self.height)
         self.require_events()
 
     def require_events(self) -> None:
-        """Raises :class:`RecordingError` if the latest iteration met none."""
+        """Raises :class:`RecordingError` if the latest iteration found no events."""
         if not self.counters.events:
             raise RecordingError(
                 f"{self.path} has no events, and {self.counters.frames} frames: "
                 "record the camera's event stream too"
             )
 
-    def ros2_deliveries(self, warn: Callable[[str], object]) -> Iterator[BagMessage]:
-        """The same as ROS 2 sends them, without any ROS 1 message too damaged to translate."""
-        for delivery in self.deliveries():
+    def ros2_messages(self, warn: Callable[[str], object]) -> Iterator[BagMessage]:
+        """Like :meth:`messages`, but all in CDR. A ROS 1 message that is damaged is skipped."""
+        for bag_message in self.messages():
             try:
-                yield delivery._replace(message=as_cdr(delivery.message))
+                yield bag_message._replace(message=as_cdr(bag_message.message))
             except MessageError as error:
                 warn(f"skipped a message: {error}")
 
 
-def as_deliveries(items: Iterable[Events | Frame], width: int, height: int) -> Iterator[BagMessage]:
+def as_bag_messages(
+    items: Iterable[Events | Frame], width: int, height: int
+) -> Iterator[BagMessage]:
     """Messages as a driver would send them, each arriving at the time that the stream has reached.
 
     A stray arrives with the events around it.
@@ -143,7 +147,7 @@ def as_deliveries(items: Iterable[Events | Frame], width: int, height: int) -> I
         if now_ns != reached_ns:
             reached_ns = arrival_ns = now_ns
         if isinstance(item, Frame):
-            if 0 < item.t_ns - arrival_ns <= MAX_GAP_NS:  # frames go on when events cease
+            if follows(item.t_ns, arrival_ns):  # frames go on when events cease
                 arrival_ns = item.t_ns
             yield BagMessage(arrival_ns, IMAGE_TOPIC, image_message(item, _FRAME_ID))
         else:

@@ -13,7 +13,7 @@ from hmnet_ros.events import MS, SECOND, Events
 
 UNITS_NS = {"s": SECOND, "ms": MS, "us": 1000, "ns": 1}
 END_OF_TIME_NS = 2**31 * SECOND
-"""What a ROS stamp can hold."""
+"""The first time that a ROS stamp cannot hold."""
 _REMEDY = f"set time_unit to one of {', '.join(UNITS_NS)}, as in --time-unit ns"
 _COARSEST_FLOAT_NS = 100_000
 _MAX_CHUNKS_JUDGED = 64
@@ -29,7 +29,9 @@ _LONG_NS = 60 * SECOND
 
 
 def nanoseconds(times: NDArray[Any], unit: str, assumed: bool = False) -> NDArray[np.int64]:
-    """A few strays that are no time at all become -1. ``assumed`` is for a unit that nobody gave.
+    """Convert times to nanoseconds. A few invalid values, such as NaN, are allowed and become -1.
+
+    ``assumed`` says that the unit is the format's usual one, and was not given by the user.
 
     Raises:
         ValueError: If the times cannot be in this unit, or their type has rounded them too much.
@@ -97,7 +99,7 @@ def check_pace(chunks: Iterable[Events], unit: str, sensor: tuple[int, int]) -> 
 
 
 def _refire_ns(events: Events) -> float:
-    """Infinite if too few pixels fire twice to tell."""
+    """The median time until a pixel fires again. Infinite if too few pixels fire twice."""
     pixels = events.x.astype(np.uint32) << 16 | events.y
     order = np.argsort(pixels, kind="stable")
     intervals = np.diff(events.t_ns[order])[np.diff(pixels[order]) == 0]

@@ -11,17 +11,17 @@ from numpy.typing import NDArray
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events.camera import CameraStream
 from hmnet_ros.events.messages import IMAGE_TYPES, Header
-from hmnet_ros.recordings.recording import Topic
+from hmnet_ros.recordings.recording import BagTopic
 
 _DRIVER_NAMES = ("image_raw", "frame")
 """What libcaer_driver, rpg_dvs_ros and dv-ros2 call a DAVIS's frames."""
 _SHARED_NAMES = ("image", "camera/image")
-"""What dv-ros calls them, and viewers their colour pictures of the events."""
+"""What dv-ros calls them. Viewers use the same names for colour renderings of the events."""
 
 
 def choose_topic(
-    path: Path, found: Mapping[str, Topic], name: str | None, types: Sequence[str], option: str
-) -> Topic | None:
+    path: Path, found: Mapping[str, BagTopic], name: str | None, types: Sequence[str], option: str
+) -> BagTopic | None:
     """The topic of that name, or else the only one of these types."""
     fitting = {topic.name: topic for topic in found.values() if topic.type in types}
     if name is None and len(fitting) <= 1:
@@ -35,11 +35,12 @@ def choose_topic(
 
 
 def beside(events_topic: str, name: str) -> str:
+    """The topic of this name in the events' namespace."""
     namespace, slash, _ = events_topic.rpartition("/")
     return namespace + slash + name
 
 
-def frame_candidates(events_topic: str, found: Mapping[str, Topic]) -> list[Topic]:
+def frame_candidates(events_topic: str, found: Mapping[str, BagTopic]) -> list[BagTopic]:
     """The image topics that are named as the events' driver would name them, the best first."""
     names = (
         beside(events_topic, name + transport)
@@ -50,7 +51,7 @@ def frame_candidates(events_topic: str, found: Mapping[str, Topic]) -> list[Topi
 
 
 def is_own_frame(
-    camera: CameraStream, topic: Topic, header: Header, pixels: NDArray[np.uint8]
+    camera: CameraStream, topic: BagTopic, header: Header, pixels: NDArray[np.uint8]
 ) -> bool:
     """Whether an image on a candidate topic can be from the sensor that gave the events."""
     if camera.encoding == "evt3":  # Prophesee's sensors take no frames

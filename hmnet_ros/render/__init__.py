@@ -1,0 +1,1 @@
+"""Results as overlays, videos, plots and files."""

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from hmnet_ros.common.jit import kernel
 from hmnet_ros.events import MS, Events, Frame
-from hmnet_ros.inference import Detections, Result, Segmentation, Track
+from hmnet_ros.inference import Result
 from hmnet_ros.models.ceutrack import TrackerSpec
 from hmnet_ros.models.hmnet import ModelSpec
-from hmnet_ros.render.painters import Picture, paint_boxes, paint_depth, paint_labels, paint_track
+from hmnet_ros.render.painters import PAINTERS, RgbImage
 
 Column = NDArray[np.integer]
 
@@ -26,7 +26,7 @@ _POLARITY_COLOURS = np.array([(70, 130, 255), (255, 95, 80)], np.uint8)
 
 @kernel
 def _paint_events(
-    picture: Picture, now_ns: int, t_ns: Column, x: Column, y: Column, p: Column
+    picture: RgbImage, now_ns: int, t_ns: Column, x: Column, y: Column, p: Column
 ) -> None:
     height, width, _ = picture.shape
     for i in range(len(t_ns)):
@@ -37,7 +37,7 @@ def _paint_events(
 
 
 class Overlay:
-    """Remembers the last moments of a stream. One thread may observe while another draws."""
+    """Keeps a stream's latest events and frames. One thread may observe while another draws."""
 
     def __init__(self) -> None:
         self._events: deque[Events] = deque(maxlen=2000)
@@ -53,16 +53,16 @@ class Overlay:
             while abs(int(item.t_ns[-1]) - int(self._events[0].t_ns[-1])) > _KEPT_NS:
                 self._events.popleft()
 
-    def scene(self, t_ns: int, sensor: tuple[int, int], both: bool = True) -> Picture:
-        """The frame and the events of an instant, in RGB. Unless ``both``, a frame comes alone."""
-        picture: Picture
+    def scene(self, t_ns: int, sensor: tuple[int, int], events_over_frame: bool = True) -> RgbImage:
+        """The latest frame and events at this time, in RGB. Without a frame, the ground is dark."""
+        picture: RgbImage
         frames = [f for f in self._frames.copy() if 0 <= t_ns - f.t_ns < _STALE_FRAME_NS]
         if frames:
             picture = cv2.resize(frames[-1].pixels, sensor)
             picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB) if picture.ndim == 2 else picture
         else:
             picture = np.full((*sensor[::-1], 3), 24, np.uint8)
-        for events in self._events.copy() if both or not frames else ():
+        for events in self._events.copy() if events_over_frame or not frames else ():
             if events.t_ns[-1] >= t_ns - _TRAIL_NS:
                 _paint_events(picture, t_ns, events.t_ns, events.x, events.y, events.p)
         return picture
@@ -71,16 +71,9 @@ class Overlay:
         self, result: Result, spec: ModelSpec | TrackerSpec, sensor: tuple[int, int]
     ) -> NDArray[np.uint8]:
         """An RGB picture of the result's instant. Small sensors are enlarged by a whole factor."""
-        # Under a map, events would hide the frame.
-        picture = self.scene(result.t_ns, sensor, both=isinstance(result, Detections | Track))
+        painter = PAINTERS[spec.task]
+        picture = self.scene(result.t_ns, sensor, painter.shows_events)
         zoom = min(-(-_MIN_WIDTH // sensor[0]), 4)
         large = cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)
-        if isinstance(result, Detections):
-            paint_boxes(large, result, spec.classes, zoom)
-        elif isinstance(result, Segmentation):
-            paint_labels(large, result, spec.classes)
-        elif isinstance(result, Track):
-            paint_track(large, result, zoom)
-        elif isinstance(spec, ModelSpec):
-            paint_depth(large, result, spec.depth_range_m)
+        painter.paint(large, result, spec, zoom)
         return np.asarray(large, np.uint8)

@@ -11,14 +11,14 @@ import cv2
 
 from hmnet_ros.errors import HmnetError
 from hmnet_ros.events import SECOND
-from hmnet_ros.render.painters import Picture
+from hmnet_ros.render.painters import RgbImage
 
 _RATE = 20
 _PERIOD_NS = SECOND // _RATE
 
 
-class Video:
-    """An MPEG-4 file that plays at the speed of event time. It is made with its first picture.
+class VideoWriter:
+    """An MPEG-4 file that plays at the speed of event time. The first picture creates it.
 
     It is complete at the end of its ``with`` block, which raises if the disk was full.
     """
@@ -28,7 +28,7 @@ class Video:
         self._writer: cv2.VideoWriter | None = None
         self._due_ns: int | None = None
 
-    def __enter__(self) -> Video:
+    def __enter__(self) -> VideoWriter:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
@@ -37,7 +37,7 @@ class Video:
         if failure is None and self._writer is not None and not _is_whole(self._path):
             raise self._write_error()
 
-    def add(self, t_ns: int, draw: Callable[[], Picture]) -> None:
+    def add(self, t_ns: int, draw: Callable[[], RgbImage]) -> None:
         """Offer an RGB picture of this instant. It is drawn only if one is due."""
         if self._due_ns is None or not -_PERIOD_NS <= t_ns - self._due_ns <= 10 * SECOND:
             self._due_ns = t_ns
@@ -62,7 +62,7 @@ class Video:
 
 
 def _is_whole(path: Path) -> bool:
-    """Whether the file's boxes reach exactly to its end, and the last is its index."""
+    """Whether the MP4 boxes end exactly where the file does, and the last one is the index."""
     kind, size = b"", path.stat().st_size
     with path.open("rb") as file:
         while len(header := file.read(16)) == 16:

@@ -17,7 +17,7 @@ def test_convert_writes_the_calibration_in_place_of_the_recorded_one(calibration
     assert main(["convert", str(drive), f"{tmp_path}/bag", f"--calibration={calibration}"]) == 0
     bag = open_recording(tmp_path / "bag")
     assert same_items(bag, open_recording(drive))
-    infos = [deserialise(d.message) for d in bag.deliveries() if d.message.type == CAMERA_INFO]
+    infos = [deserialise(d.message) for d in bag.messages() if d.message.type == CAMERA_INFO]
     assert 15 <= len(infos) <= 21
     for info in infos:
         assert (info.k[0], info.d[0], info.p[0], info.header.frame_id) == (

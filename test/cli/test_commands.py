@@ -11,8 +11,8 @@ from aedat_writer import write_aedat4
 from support import ROOT, frames_of, moving_card, run_all, stand_in
 
 from hmnet_ros.cli.main import main
-from hmnet_ros.datasets.tracking_videos import Video
-from hmnet_ros.evaluation.tracking import ours, run_video
+from hmnet_ros.datasets.tracking import TrackingVideo
+from hmnet_ros.evaluation.tracking import ceutrack_factory, run_video
 from hmnet_ros.events import Frame
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.models.zoo import load_model
@@ -64,10 +64,10 @@ def test_events_alone_carry_a_tracker_through_black_frames():
     shots = moving_card(20)
     inputs = [shots[0][:2]] + [(Frame(f.t_ns, f.pixels * 0), events) for f, events, _ in shots[1:]]
     boxes = np.array([[*box[:2], 32, 20] for _, _, box in shots])
-    video = Video("card", boxes, np.ones(20, bool), lambda: inputs)
+    video = TrackingVideo("card", boxes, np.ones(20, bool), lambda: inputs)
 
     def error_px(with_events):
-        x, y, width, height = run_video(ours("track-nano", "cpu"), video, with_events)[-1]
+        x, y, width, height = run_video(ceutrack_factory("track-nano", "cpu"), video, with_events)[-1]
         return np.hypot(x + width / 2 - boxes[-1, 0] - 16, y + height / 2 - 60)
 
     assert error_px(True) < 15 < 25 < error_px(False)

@@ -14,7 +14,7 @@ from file_writers import columns
 from support import moving_card, random_events
 
 from hmnet_ros.cli.main import main
-from hmnet_ros.cli.output_folder import OutputFolder
+from hmnet_ros.common.output_folder import OutputFolder
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.recordings import open_recording
 

@@ -6,7 +6,7 @@ from hmnet_ros.errors import SettingError
 from hmnet_ros.events import MS, Events
 from hmnet_ros.events.noise import NoiseFilter
 from hmnet_ros.inference import Perceiver
-from hmnet_ros.simulation.sensor import in_time_order
+from hmnet_ros.simulation.sensor import sorted_by_time
 
 
 def pixel(x, y, rate, start_ms=0, end_ms=2000):
@@ -16,13 +16,15 @@ def pixel(x, y, rate, start_ms=0, end_ms=2000):
 
 def test_a_hot_pixel_is_muted_until_it_cools_and_a_brief_burst_is_not():
     hot, cooled, burst = pixel(1, 1, 2000), pixel(1, 1, 50, 2500, 3000), pixel(9, 9, 2000, 0, 20)
-    kept = NoiseFilter(64, 48, hot_pixel_rate=200)(in_time_order(Events.join([hot, cooled, burst])))
+    kept = NoiseFilter(64, 48, hot_pixel_rate=200)(
+        sorted_by_time(Events.join([hot, cooled, burst]))
+    )
     assert rows(kept[kept.t_ns > 30 * MS]) == rows(cooled)
     assert rows(kept[kept.x == 9]) == rows(burst)
 
 
 def test_a_hot_pixel_confirms_neither_itself_nor_its_neighbour():
-    events = in_time_order(Events.join([pixel(0, 0, 2000), pixel(1, 1, 5, 100)]))
+    events = sorted_by_time(Events.join([pixel(0, 0, 2000), pixel(1, 1, 5, 100)]))
     assert len(NoiseFilter(64, 48, 200, support_ms=10)(events)) == 0
 
 

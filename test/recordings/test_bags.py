@@ -9,16 +9,16 @@ from hmnet_ros.events import MS, Events, Frame
 from hmnet_ros.events.messages import EVENT_PACKET, IMAGE, Message, image_message
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.recordings.bags import write_bag
-from hmnet_ros.recordings.recording import DRIVER_TOPICS, Topic, as_deliveries
+from hmnet_ros.recordings.recording import DRIVER_TOPICS, BagTopic, as_bag_messages
 
 EVENTS = random_events(1000, 1100)
 FRAME = Frame(1033 * MS, np.full((48, 64), 7, np.uint8))
-DELIVERIES = list(as_deliveries([*split(EVENTS, 5), FRAME], 64, 48))
+BAG_MESSAGES = list(as_bag_messages([*split(EVENTS, 5), FRAME], 64, 48))
 
 
 @pytest.mark.parametrize(("name", "storage"), [("a", "sqlite"), ("b", "mcap"), ("c.bag", "ros1")])
 def test_each_storage_yields_its_contents_in_time_order_and_again(name, storage, tmp_path):
-    recording = open_recording(write_storage(tmp_path / name, storage, DELIVERIES))
+    recording = open_recording(write_storage(tmp_path / name, storage, BAG_MESSAGES))
     assert (recording.width, recording.height) == (64, 48)
     for items in (list(recording), list(recording)):
         assert rows(events_of(items)) == rows(EVENTS)
@@ -30,11 +30,11 @@ def test_each_storage_yields_its_contents_in_time_order_and_again(name, storage,
 
 def test_a_stereo_bag_asks_which_camera_and_finds_its_frames(tmp_path):
     sides = ("/left", "/right")
-    topics = [Topic(side + t.name, t.type, True, 10) for side in sides for t in DRIVER_TOPICS]
+    topics = [BagTopic(side + t.name, t.type, True, 10) for side in sides for t in DRIVER_TOPICS]
     write_bag(
         tmp_path / "bag",
         topics,
-        [d._replace(topic=side + d.topic) for d in DELIVERIES for side in sides],
+        [d._replace(topic=side + d.topic) for d in BAG_MESSAGES for side in sides],
     )
     with pytest.raises(RecordingError, match=r"several cameras.*/left/event_camera/events, /right"):
         open_recording(tmp_path / "bag")
@@ -45,9 +45,12 @@ def test_a_stereo_bag_asks_which_camera_and_finds_its_frames(tmp_path):
 
 def bag_with_images(path, events_topic, image_topic, frame_id="camera", shape=(48, 64)):
     image = image_message(Frame(FRAME.t_ns, np.zeros(shape, np.uint8)), frame_id)
-    events = [d._replace(topic=events_topic) for d in DELIVERIES[:-1]]
-    topics = [Topic(events_topic, EVENT_PACKET, True, 10), Topic(image_topic, IMAGE, True, 10)]
-    write_bag(path, topics, [*events, DELIVERIES[-1]._replace(topic=image_topic, message=image)])
+    events = [d._replace(topic=events_topic) for d in BAG_MESSAGES[:-1]]
+    topics = [
+        BagTopic(events_topic, EVENT_PACKET, True, 10),
+        BagTopic(image_topic, IMAGE, True, 10),
+    ]
+    write_bag(path, topics, [*events, BAG_MESSAGES[-1]._replace(topic=image_topic, message=image)])
     return path
 
 
@@ -85,7 +88,7 @@ def test_each_drivers_own_frames_are_fused_and_named(events, images, frame_id, t
 
 @pytest.mark.parametrize("name", ["take#2", "day #1/bag", "what?/a?b", "a%20b", "50%/ü"])
 def test_any_path_holds_a_whole_bag(name, tmp_path):
-    write_bag(tmp_path / name, DRIVER_TOPICS, DELIVERIES)
+    write_bag(tmp_path / name, DRIVER_TOPICS, BAG_MESSAGES)
     files = {path for path in tmp_path.rglob("*") if path.is_file()}
     bag = tmp_path / name
     assert files == {bag / "metadata.yaml", bag / f"{bag.name}.db3"}
@@ -93,8 +96,8 @@ def test_any_path_holds_a_whole_bag(name, tmp_path):
 
 
 def test_a_bad_message_is_counted_and_the_rest_is_read(tmp_path, caplog):
-    bad = DELIVERIES[0]._replace(message=Message(EVENT_PACKET, b"\0\1\0\0junk"))
-    write_bag(tmp_path / "bag", DRIVER_TOPICS, [bad, *DELIVERIES])
+    bad = BAG_MESSAGES[0]._replace(message=Message(EVENT_PACKET, b"\0\1\0\0junk"))
+    write_bag(tmp_path / "bag", DRIVER_TOPICS, [bad, *BAG_MESSAGES])
     recording = open_recording(tmp_path / "bag")
     assert rows(events_of(recording)) == rows(EVENTS)
     assert recording.counters.faults() == {"bad_messages": 1}
@@ -102,7 +105,7 @@ def test_a_bad_message_is_counted_and_the_rest_is_read(tmp_path, caplog):
 
 
 def test_a_bag_without_events_names_its_topics(tmp_path):
-    write_bag(tmp_path / "bag", DRIVER_TOPICS, DELIVERIES[-1:])
+    write_bag(tmp_path / "bag", DRIVER_TOPICS, BAG_MESSAGES[-1:])
     with pytest.raises(RecordingError, match=r"no event topic.*image_raw"):
         open_recording(tmp_path / "bag")
 

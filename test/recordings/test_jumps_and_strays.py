@@ -74,7 +74,7 @@ def test_a_stray_neither_stalls_playing_nor_moves_in_a_bag(packet, place, by_ns,
     source, bag = open_recording(path), converted(path)
     assert same_items(bag, source)
     for recording in source, bag:
-        waits_ns = np.diff([delivery.arrival_ns for delivery in recording.deliveries()])
+        waits_ns = np.diff([bag_message.arrival_ns for bag_message in recording.messages()])
         assert 0 <= waits_ns.min() <= waits_ns.max() <= 50 * MS
         assert waits_ns.sum() == pytest.approx(780 * MS, abs=25 * MS)
 
@@ -84,7 +84,7 @@ def test_frames_keep_their_timing_when_events_cease(tmp_path):
     write_aedat4(path := tmp_path / "a.aedat4", stored)
     source, bag = open_recording(path), converted(path)
     assert same_items(bag, source)
-    assert list(bag.deliveries())[-1].arrival_ns == 2400 * MS
+    assert list(bag.messages())[-1].arrival_ns == 2400 * MS
 
 
 def test_a_stray_does_not_bring_later_frames_forward(tmp_path):

@@ -14,10 +14,10 @@ from support import events_of, frames_of, moving_card, random_events, same_items
 from hmnet_ros.cli.main import main
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.recordings import open_recording
-from hmnet_ros.recordings.recording import as_deliveries
+from hmnet_ros.recordings.recording import as_bag_messages
 
 EVENTS = random_events(1000, 1600, per_ms=150)
-DELIVERIES = list(as_deliveries([EVENTS], 64, 48))
+BAG_MESSAGES = list(as_bag_messages([EVENTS], 64, 48))
 
 
 def contents(folder):
@@ -51,7 +51,7 @@ def share_read(path):
 def test_a_cut_ros2_bag_gives_its_start(
     storage, compression, least, with_metadata, tmp_path, caplog
 ):
-    bag = write_storage(tmp_path / "bag", storage, DELIVERIES, compression)
+    bag = write_storage(tmp_path / "bag", storage, BAG_MESSAGES, compression)
     (file,) = bag.glob("bag.*")
     if not with_metadata:
         (bag / "metadata.yaml").unlink()
@@ -66,7 +66,7 @@ def test_a_ros1_bag_whose_chunk_was_never_closed_gives_its_start(
     compression, least, tmp_path, caplog
 ):
     data = bytearray(
-        write_storage(tmp_path / "a.bag", "ros1", DELIVERIES, compression).read_bytes()
+        write_storage(tmp_path / "a.bag", "ros1", BAG_MESSAGES, compression).read_bytes()
     )
     chunk = 13 + 4096  # after the version and the padded header
     struct.pack_into("<I", data, chunk + 4 + struct.unpack_from("<I", data, chunk)[0], 0)
@@ -76,20 +76,22 @@ def test_a_ros1_bag_whose_chunk_was_never_closed_gives_its_start(
 
 
 def test_a_database_cut_within_any_page_gives_only_whole_messages(tmp_path):
-    small = list(as_deliveries([EVENTS[:9000:10]], 64, 48))  # several to a page
-    path = write_storage(tmp_path / "bag", "sqlite", small + DELIVERIES[6:8]) / "bag.db3"
-    whole, sound = path.read_bytes(), [d.message for d in small + DELIVERIES[6:8]]
+    small = list(as_bag_messages([EVENTS[:9000:10]], 64, 48))  # several to a page
+    path = write_storage(tmp_path / "bag", "sqlite", small + BAG_MESSAGES[6:8]) / "bag.db3"
+    whole, sound = path.read_bytes(), [d.message for d in small + BAG_MESSAGES[6:8]]
     for size in range(len(whole) - 100, len(whole) - 28_000, -3000):
         path.write_bytes(whole[:size])
-        messages = [delivery.message for delivery in open_recording(path).deliveries()]
+        messages = [bag_message.message for bag_message in open_recording(path).messages()]
         assert messages == sound[: len(messages)]
 
 
 def test_the_messages_in_a_write_ahead_log_are_read(tmp_path, caplog):
-    live = write_storage(tmp_path / "live", "sqlite", DELIVERIES[:10])
+    live = write_storage(tmp_path / "live", "sqlite", BAG_MESSAGES[:10])
     with closing(sqlite3.connect(live / "live.db3")) as recorder:
         recorder.execute("PRAGMA journal_mode = WAL")
-        rows = [(delivery.arrival_ns, delivery.message.data) for delivery in DELIVERIES[10:]]
+        rows = [
+            (bag_message.arrival_ns, bag_message.message.data) for bag_message in BAG_MESSAGES[10:]
+        ]
         recorder.executemany("INSERT INTO messages VALUES (NULL, 1, ?, ?)", rows)
         recorder.commit()
         killed = shutil.copytree(live, tmp_path / "killed")
@@ -101,7 +103,7 @@ def test_the_messages_in_a_write_ahead_log_are_read(tmp_path, caplog):
 def test_all_parts_are_read_in_order_without_sound_metadata(metadata, tmp_path, caplog):
     (bag := tmp_path / "bag").mkdir()
     for i in range(12):
-        part = write_storage(tmp_path / f"bag_{i}", "sqlite", DELIVERIES[5 * i : 5 * i + 5])
+        part = write_storage(tmp_path / f"bag_{i}", "sqlite", BAG_MESSAGES[5 * i : 5 * i + 5])
         shutil.move(part / f"bag_{i}.db3", bag)
     (bag / "bag_12.db3").touch()
     if metadata is not None:

@@ -1,4 +1,4 @@
-"""What every file of a bag offers."""
+"""The interface of one file of a bag."""
 
 from __future__ import annotations
 
@@ -10,31 +10,31 @@ from typing import Any, NamedTuple
 from rosbags.interfaces import Connection, Qos, QosReliability
 
 from hmnet_ros.events.messages import EVENT_LAYOUTS
-from hmnet_ros.recordings.recording import Topic
+from hmnet_ros.recordings.recording import BagTopic
 
 _EVENTS_FIRST_DIGEST = "732c9cc0"
-"""Of a rare ROS 1 variant of EventArray, which must not be read as the usual one."""
+"""The MD5 prefix of a rare ROS 1 variant of EventArray, which must not be read as the usual one."""
 
 
 class StoredMessage(NamedTuple):
-    topic: Topic
+    topic: BagTopic
     arrival_ns: int
     data: bytes
 
 
 class Storage(ABC):
-    """One file. Its methods yield all that is whole, and then raise where they meet damage."""
+    """One file. Its methods yield all that is intact, and then raise where they meet damage."""
 
     damage = ""
     """What was seen to be wrong on opening it."""
 
     @abstractmethod
-    def topics(self) -> Iterator[Topic]:
-        """Those that have a message, perhaps more than once."""
+    def topics(self) -> Iterator[BagTopic]:
+        """The topics that have a message. A topic may be yielded more than once."""
 
     @abstractmethod
     def messages(self, topics: Collection[str]) -> Iterator[StoredMessage]:
-        """In order of arrival."""
+        """The messages on these topics, in order of arrival."""
 
 
 class IndexedStorage(Storage):
@@ -42,7 +42,7 @@ class IndexedStorage(Storage):
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._topics: list[Topic] | None = None
+        self._topics: list[BagTopic] | None = None
         try:
             with self._reader() as reader:
                 self._topics = [topic_of(c) for c in reader.connections if c.msgcount]
@@ -56,7 +56,7 @@ class IndexedStorage(Storage):
     def _scan(self) -> Iterator[StoredMessage]:
         """Every whole message, in the file's own order."""
 
-    def topics(self) -> Iterator[Topic]:
+    def topics(self) -> Iterator[BagTopic]:
         if self._topics is None:
             return (message.topic for message in self._scan())
         return iter(self._topics)
@@ -72,14 +72,16 @@ class IndexedStorage(Storage):
                 yield StoredMessage(by_id[connection.id], arrival_ns, bytes(data))
 
 
-def topic_of(connection: Connection) -> Topic:
+def topic_of(connection: Connection) -> BagTopic:
     offered = getattr(connection.ext, "offered_qos_profiles", [])  # ROS 1 has none
     return stored_topic(connection.topic, connection.msgtype, offered, connection.digest)
 
 
-def stored_topic(name: str, type_name: str, offered: Sequence[Qos], digest: str = "") -> Topic:
+def stored_topic(name: str, type_name: str, offered: Sequence[Qos], digest: str = "") -> BagTopic:
     type_name = EVENT_LAYOUTS.get(type_name, type_name)
     if digest.startswith(_EVENTS_FIRST_DIGEST):
         type_name += " with its events before its size"
     reliable = all(qos.reliability != QosReliability.BEST_EFFORT for qos in offered)
-    return Topic(name, type_name, reliable, max([qos.depth for qos in offered], default=0) or 1000)
+    return BagTopic(
+        name, type_name, reliable, max([qos.depth for qos in offered], default=0) or 1000
+    )

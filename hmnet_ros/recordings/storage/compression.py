@@ -25,14 +25,14 @@ MAX_CHUNK_BYTES = 1 << 30
 
 
 def read_up_to(file: IO[bytes], size: int) -> bytes:
-    """A damaged length must not be taken for a wish for that much memory."""
+    """Read with a limit, so that a damaged length cannot exhaust the memory."""
     if size > MAX_CHUNK_BYTES:
         raise ValueError(f"a record claims to have {size} bytes")
     return file.read(size)
 
 
 def unpack_chunk(data: bytes, compression: str) -> bytes:
-    """Of a chunk that is cut short, its start."""
+    """Decompress a chunk. One that is cut short gives as much as it holds."""
     if compression in ("", "none"):
         return data
     return bytes(_DECOMPRESSORS[compression]().decompress(data))

@@ -10,7 +10,7 @@ from typing import IO
 from rosbags import rosbag2
 from rosbags.rosbag2.metadata import parse_qos
 
-from hmnet_ros.recordings.recording import Topic
+from hmnet_ros.recordings.recording import BagTopic
 from hmnet_ros.recordings.storage.base import IndexedStorage, StoredMessage, stored_topic
 from hmnet_ros.recordings.storage.compression import read_up_to, unpack_chunk
 
@@ -26,7 +26,7 @@ class Mcap(IndexedStorage):
 
     def _scan(self) -> Iterator[StoredMessage]:
         types: dict[bytes, str] = {}
-        topics: dict[int, Topic] = {}
+        topics: dict[int, BagTopic] = {}
         with self._path.open("rb") as file:
             if file.read(len(_MAGIC)) != _MAGIC:
                 raise ValueError("it does not start as an MCAP file does")
@@ -42,7 +42,7 @@ class Mcap(IndexedStorage):
 
 
 def _records(file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
-    """The whole ones, with those of each chunk in its place, even if the chunk is cut short."""
+    """Every complete record, including those within chunks, even in one that is cut short."""
     while len(start := file.read(_RECORD.size)) == _RECORD.size:
         kind, size = _RECORD.unpack(start)
         if kind in (0, _DATA_END):  # a power cut can leave zeros where the data was to be
@@ -62,7 +62,7 @@ def _string(fields: IO[bytes]) -> str:
     return fields.read(int.from_bytes(fields.read(4), "little")).decode()
 
 
-def _topic(channel: bytes, type_name: str) -> Topic:
+def _topic(channel: bytes, type_name: str) -> BagTopic:
     fields = BytesIO(channel)
     name, _encoding, _metadata_size = _string(fields), _string(fields), fields.read(4)
     metadata = {}

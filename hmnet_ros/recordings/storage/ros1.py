@@ -10,7 +10,7 @@ from rosbags import rosbag1
 from rosbags.rosbag1.reader import Header, RecordType
 from rosbags.typesys.msg import normalize_msgtype
 
-from hmnet_ros.recordings.recording import Topic
+from hmnet_ros.recordings.recording import BagTopic
 from hmnet_ros.recordings.storage.base import IndexedStorage, StoredMessage, stored_topic
 from hmnet_ros.recordings.storage.compression import MAX_CHUNK_BYTES, read_up_to, unpack_chunk
 
@@ -22,7 +22,7 @@ class Ros1(IndexedStorage):
         return rosbag1.Reader(self._path)
 
     def _scan(self) -> Iterator[StoredMessage]:
-        topics: dict[int, Topic] = {}
+        topics: dict[int, BagTopic] = {}
         with self._path.open("rb") as file:
             if file.read(len(_MAGIC)) != _MAGIC:
                 raise ValueError("it does not start as a bag of version 2.0 does")
@@ -39,7 +39,7 @@ class Ros1(IndexedStorage):
 
 
 def _records(file: IO[bytes]) -> Iterator[tuple[int, Header, bytes]]:
-    """The whole ones, with those of each chunk in its place, even if the chunk is cut short."""
+    """Every complete record, including those within chunks, even in one that is cut short."""
     while fields := read_up_to(file, int.from_bytes(file.read(4), "little")):
         if len(length := file.read(4)) < 4:
             return

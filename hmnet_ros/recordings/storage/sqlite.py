@@ -19,7 +19,7 @@ from rosbags import rosbag2
 from rosbags.rosbag2.metadata import parse_qos
 from rosbags.rosbag2.storage_sqlite3 import Sqlite3Writer
 
-from hmnet_ros.recordings.recording import Topic
+from hmnet_ros.recordings.recording import BagTopic
 from hmnet_ros.recordings.storage.base import Storage, StoredMessage, stored_topic
 
 
@@ -49,7 +49,7 @@ class Sqlite(Storage):
                 os.truncate(path, size - size % page_size)
         self._path = path
 
-    def topics(self) -> Iterator[Topic]:
+    def topics(self) -> Iterator[BagTopic]:
         with self._open() as (database, topics):
             for (topic_id,) in self._rows(database, "topic_id", "1", "id"):
                 if topic_id in topics:
@@ -81,7 +81,7 @@ class Sqlite(Storage):
             yield row[1:]
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[sqlite3.Connection, dict[int, Topic]]]:
+    def _open(self) -> Iterator[tuple[sqlite3.Connection, dict[int, BagTopic]]]:
         uri = f"file:{_quoted(self._path)}?mode=ro&immutable=1"
         with closing(sqlite3.connect(uri, uri=True, check_same_thread=False)) as database:
             database.execute("PRAGMA writable_schema = ON")  # or a cut file is refused outright

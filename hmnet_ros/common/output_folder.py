@@ -15,14 +15,15 @@ from hmnet_ros.errors import SettingError
 
 
 class OutputFolder:
-    """Keeps a hidden record of the files that it wrote, and deletes no others.
+    """Stages new results, and swaps them for the old ones when the run has succeeded.
 
-    The one exception is what ``overwrite`` asks for: a new file takes the place of any file of the
-    same name among ``names``.
+    A hidden manifest lists the files that a run wrote, with their checksums, and only those are
+    ever deleted. The one exception is that, with ``overwrite``, a new file replaces any file that
+    has one of the ``names``.
 
     Args:
         folder: Where the results go.
-        names: The files and subfolders of the results. The first also names the record.
+        names: The files and subfolders of the results. The first also names the manifest.
         overwrite: Whether earlier results may be replaced.
         inputs: Files, and subfolders of files, that are never touched.
     """
@@ -32,26 +33,26 @@ class OutputFolder:
     ) -> None:
         self.folder, self._names, self._overwrite = folder, names, overwrite
         self._inputs = [path.resolve() for path in inputs]
-        self._record = f".{names[0]}.files"
+        self._manifest = f".{names[0]}.files"
         self._checksums: dict[str, int] = {}
         self._staging = folder
         self._written: list[str] = []
         for name in () if overwrite else names:
             self._check_free(name)
         with suppress(FileNotFoundError, ValueError, TypeError):
-            recorded = dict(json.loads((folder / self._record).read_bytes()))
+            recorded = dict(json.loads((folder / self._manifest).read_bytes()))
             self._checksums = {name: recorded[name] for name in filter(self._is_result, recorded)}
 
     def adopt(self, names: Iterable[str]) -> None:
-        """Take files for an earlier run's, if that was by a release that kept no record."""
-        if not exists(self.folder / self._record):
+        """Treat these files as an earlier run's results, if that run wrote no manifest."""
+        if not exists(self.folder / self._manifest):
             for name in filter(self._is_result, names):
                 with suppress(FileNotFoundError):
                     self._checksums[name] = _checksum(self.folder / name)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """The files of :meth:`new_file` move into place if the block ends well."""
+        """The files of :meth:`new_file` move into place unless the block raises."""
         created = [path for path in (self.folder, *self.folder.parents) if not path.exists()]
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -66,7 +67,7 @@ class OutputFolder:
             raise
 
     def new_file(self, name: str) -> Path:
-        """Where to write, for now, the file that is to have this path within the folder."""
+        """The temporary path for a file that will end up at ``name`` within the folder."""
         self._check_free(name)
         self._written.append(name)
         path = self._staging / name
@@ -113,8 +114,8 @@ class OutputFolder:
         checksums = {name: _checksum(self._staging / name) for name in self._written}
         others = [n for n in self._checksums if n not in checksums and self._is_own(n)]
         kept = {name: self._checksums[name] for name in others if self._is_input(name)}
-        (self._staging / self._record).write_text(json.dumps(checksums | kept))
-        new = [*self._written, self._record]
+        (self._staging / self._manifest).write_text(json.dumps(checksums | kept))
+        new = [*self._written, self._manifest]
         old = [name for name in (*others, *new) if name not in kept and exists(self.folder / name)]
         _move_all(
             [(self.folder / name, self._staging / f".old-{i}") for i, name in enumerate(old)]
@@ -123,7 +124,7 @@ class OutputFolder:
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:
-    """All of them, or else none: a failure or an interrupt moves back what has been moved."""
+    """Move every file or none: a failure or an interrupt moves them back."""
     begun = []
     try:
         for source, target in moves:
