@@ -20,7 +20,7 @@ demo: setup
 	$(BIN)/hmnet demo --output demo --overwrite $(if $(RECORDING),-- "$$RECORDING")
 
 docs: setup
-	$(BIN)/python test/reference_pages.py
+	$(BIN)/python tools/reference_pages.py
 
 .venv/.requirements: $(wildcard requirements/*.txt)
 	test -d .venv || $(PYTHON) -m venv .venv

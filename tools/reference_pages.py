@@ -45,7 +45,7 @@ def section(name, file):
 def topics(title, interface):
     rows = [
         f"| {way} | `{t.name}` | `{t.type.replace('/msg/', '/')}` "
-        f"| {'reliable' if way == 'Out' or t.order else 'best effort'}"
+        f"| {'reliable' if way == 'Out' or t.reliable else 'best effort'}"
         f"{', transient local' * t.latched}, {t.depth} | {t.description} |\n"
         for way, listed in zip(("In", "Out"), interface, strict=True)
         for t in listed
