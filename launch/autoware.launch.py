@@ -1,7 +1,22 @@
-"""Stands in for Autoware's camera detector."""
+"""Starts the node hmnet_autoware, which stands in for one of Autoware's camera detectors.
+
+`ros2 launch hmnet_ros autoware.launch.py --show-args` lists the arguments.
+"""
 
 from hmnet_ros.nodes.launch.actions import describe_launch
 
 
+def processes(plan):
+    camera_id = plan.arguments["camera_id"]
+    plan.namespace = plan.namespace or f"camera{camera_id}"
+    fusion_input = f"/perception/object_recognition/detection/rois{camera_id}"
+    rois = {"~/rois": plan.arguments["rois_topic"] or fusion_input}
+    return [
+        plan.node("autoware", remappings=plan.camera_topics | rois),
+        *plan.bag_player(wait_for=["autoware"]),  # only with bag:=PATH
+        *plan.rviz_debug_image("autoware"),  # only with rviz:=true
+    ]
+
+
 def generate_launch_description():
-    return describe_launch("autoware")
+    return describe_launch("autoware", processes)

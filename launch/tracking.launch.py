@@ -1,7 +1,19 @@
-"""Runs the tracking node, and with ``bag:=`` a player that feeds it."""
+"""Starts the node hmnet_tracking, which follows one chosen object.
+
+`ros2 launch hmnet_ros tracking.launch.py --show-args` lists the arguments.
+"""
 
 from hmnet_ros.nodes.launch.actions import describe_launch
 
 
+def processes(plan):
+    detections = {"detections": plan.arguments["detections_topic"]}
+    return [
+        plan.node("tracking", remappings=plan.camera_topics | detections),
+        *plan.bag_player(wait_for=["tracking"]),  # only with bag:=PATH
+        *plan.rviz_debug_image("tracking"),  # only with rviz:=true
+    ]
+
+
 def generate_launch_description():
-    return describe_launch("tracking")
+    return describe_launch("tracking", processes)

@@ -1,4 +1,4 @@
-"""The detection node as Autoware's camera detector."""
+"""The node that stands in for Autoware's camera detector, and publishes ROIs for its fusion."""
 
 from __future__ import annotations
 
@@ -15,29 +15,29 @@ from hmnet_ros.events import MS
 from hmnet_ros.geometry.camera_model import CameraModel
 from hmnet_ros.inference import Detections
 from hmnet_ros.inference.live.overload import Policy
-from hmnet_ros.nodes.core.calibration import REMEDY, CalibrationInput
+from hmnet_ros.nodes.core.declare import advertise
 from hmnet_ros.nodes.core.diagnostics import ERROR, OK, WARN, Status
 from hmnet_ros.nodes.core.fusion import autoware_label, for_fusion, fusion_refusal
+from hmnet_ros.nodes.core.inputs import CALIBRATION_REMEDY, CalibrationInput
 from hmnet_ros.nodes.core.interfaces import ROIS, ROIS_INFO, TIMINGS
-from hmnet_ros.nodes.core.running import run_node
-from hmnet_ros.nodes.core.runtime import message_class
-from hmnet_ros.nodes.core.topics import advertise
-from hmnet_ros.nodes.detection import DetectionNode
+from hmnet_ros.nodes.core.parameters import AutowareParameters
+from hmnet_ros.nodes.core.process import message_class, run_node
+from hmnet_ros.nodes.detection import DetectorNode
 
 
-class AutowareNode(DetectionNode):
+class AutowareNode(DetectorNode[AutowareParameters]):
     def __init__(self) -> None:
-        self._array = message_class(ROIS.type)
-        self._entry = message_class("tier4_perception_msgs/msg/DetectedObjectWithFeature")
-        if self._array is None:
+        self._rois_class = message_class(ROIS.type)
+        self._roi_class = message_class("tier4_perception_msgs/msg/DetectedObjectWithFeature")
+        if self._rois_class is None:
             raise HmnetError("tier4_perception_msgs is missing: source your Autoware workspace")
-        super().__init__("autoware")
-        # Older releases take an object from autoware_auto_perception_msgs.
-        package = type(self._entry().object).__module__.partition(".")[0]
-        self._classification = message_class(f"{package}/msg/ObjectClassification")
+        super().__init__("autoware", AutowareParameters)
+        # The object's package depends on the release: older ones use autoware_auto_perception_msgs.
+        package = type(self._roi_class().object).__module__.partition(".")[0]
+        self._classification_class = message_class(f"{package}/msg/ObjectClassification")
         self._rois, self._infos = advertise(self, ROIS), advertise(self, ROIS_INFO)
-        self._timing = message_class(TIMINGS[0].type)
-        self._timings = [advertise(self, topic) for topic in TIMINGS if self._timing]
+        self._timing_class = message_class(TIMINGS[0].type)
+        self._timings = [advertise(self, topic) for topic in TIMINGS if self._timing_class]
         self._calibration = CalibrationInput(self, self.settings.calibration)
         self._published_s: float | None = None
 
@@ -48,20 +48,24 @@ class AutowareNode(DetectionNode):
         return super().frame_id() or self._calibration.frame_id
 
     def statuses(self) -> dict[str, Status]:
-        return super().statuses() | {"calibration": self._judge_calibration()}
+        return super().statuses() | {"calibration": self._calibration_status()}
 
     def publish_result(self, result: Detections, header: Header) -> None:
         try:
-            lens = self._lens(header.frame_id)
+            camera = self._camera_model(header.frame_id)
         except CalibrationError:
-            pass  # the diagnostics name it
+            pass  # the ROIs are withheld, and the diagnostics say why
         else:
-            self._publish_rois(result, header, lens)
+            self._publish_rois(result, header, camera)
         self._publish_timings(header)
         super().publish_result(result, header)
 
-    def _lens(self, frame_id: str) -> CameraModel | None:
-        """What rectifies boxes. Raises :class:`CalibrationError` if fusion cannot use any."""
+    def _camera_model(self, frame_id: str) -> CameraModel | None:
+        """The camera model with which to rectify boxes, or None if ``rectify`` is false.
+
+        Raises:
+            CalibrationError: If fusion could not use the boxes.
+        """
         if not frame_id:
             raise CalibrationError(
                 "the events have no frame id, by which fusion finds its transform: set frame_id"
@@ -73,46 +77,51 @@ class AutowareNode(DetectionNode):
                 self._calibration.info, self.live.engine.sensor, self._calibration.source
             )
         except CalibrationError as error:
-            raise CalibrationError(f"{error}: {REMEDY}") from error
+            raise CalibrationError(f"{error}: {CALIBRATION_REMEDY}") from error
 
-    def _judge_calibration(self) -> Status:
+    def _calibration_status(self) -> Status:
         if self.live.camera.sensor is None:
             return Status(OK, "waiting for events")
         try:
-            lens = self._lens(self.frame_id())
+            camera = self._camera_model(self.frame_id())
         except CalibrationError as error:
             return Status(ERROR, "ROIs withheld", str(error))
-        if lens is None:
+        if camera is None:
             info = self._calibration.info
             if info is not None and (cause := fusion_refusal(for_fusion(info, rectified=False))):
                 return Status(ERROR, "fusion refuses the lens", f"{cause}: set rectify to true")
-        fine = Status(OK, "boxes are rectified" if lens else "boxes are in the distorted image")
+        ok = Status(OK, "boxes are rectified" if camera else "boxes are in the distorted image")
         if self._infos.get_subscription_count() or self._calibration.info is None:
-            return fine
-        remedy = f"have fusion read {self._infos.topic_name}"
+            return ok
+        remedy = f"set fusion to read {self._infos.topic_name}"
         if self._calibration.received is None:
             cause = f"none arrives on {self._calibration.topic}"
             return Status(WARN, "fusion has no camera_info", f"{cause}: {remedy}")
         if cause := fusion_refusal(self._calibration.received):
             return Status(ERROR, "fusion refuses the camera_info", f"{cause}: {remedy}")
-        return fine
+        return ok
 
-    def _publish_rois(self, result: Detections, header: Header, lens: CameraModel | None) -> None:
+    def _publish_rois(self, result: Detections, header: Header, camera: CameraModel | None) -> None:
         if self._calibration.info is not None:
-            fields = asdict(for_fusion(self._calibration.info, rectified=lens is not None))
+            fields = asdict(for_fusion(self._calibration.info, rectified=camera is not None))
             self._infos.publish(CameraInfo(header=header, **fields))
-        boxes = np.nan_to_num(lens.rectified(result.boxes) if lens else result.boxes)
+        boxes = np.nan_to_num(camera.rectified(result.boxes) if camera else result.boxes)
         pixels = boxes.clip(0, self.live.engine.sensor * 2).round().astype(np.int64)
-        message, columns = self._array(header=header), (pixels, result.scores, result.class_ids)
+        message, columns = (
+            self._rois_class(header=header),
+            (pixels, result.scores, result.class_ids),
+        )
         for (x1, y1, x2, y2), score, class_id in zip(*(c.tolist() for c in columns), strict=True):
             if x2 > x1 and y2 > y1:
-                entry, label = self._entry(), autoware_label(self.classes[class_id])
-                entry.object.existence_probability = score
-                entry.object.classification = [self._classification(label=label, probability=1.0)]
-                entry.feature.roi = RegionOfInterest(
+                roi, label = self._roi_class(), autoware_label(self.classes[class_id])
+                roi.object.existence_probability = score
+                roi.object.classification = [
+                    self._classification_class(label=label, probability=1.0)
+                ]
+                roi.feature.roi = RegionOfInterest(
                     x_offset=x1, y_offset=y1, width=x2 - x1, height=y2 - y1
                 )
-                message.feature_objects.append(entry)
+                message.feature_objects.append(roi)
         self._rois.publish(message)
 
     def _publish_timings(self, header: Header) -> None:
@@ -121,7 +130,7 @@ class AutowareNode(DetectionNode):
         age_ms = (now.nanoseconds - Time.from_msg(header.stamp).nanoseconds) / MS
         values = 1000 * self.live.backlog_s, 1000 * (now_s - before_s), age_ms
         for publisher, value in zip(self._timings, values, strict=False):
-            publisher.publish(self._timing(stamp=now.to_msg(), data=value))
+            publisher.publish(self._timing_class(stamp=now.to_msg(), data=value))
 
 
 def main() -> int:

@@ -1,4 +1,4 @@
-"""Publishes a recording with its own timing and QoS."""
+"""The node behind ``hmnet play``, which publishes a recording with its own timing and QoS."""
 
 from __future__ import annotations
 
@@ -19,15 +19,15 @@ from rosgraph_msgs.msg import Clock
 
 from hmnet_ros.errors import SettingError
 from hmnet_ros.events import SECOND
-from hmnet_ros.events.windows import MAX_GAP_NS
+from hmnet_ros.events.jumps import playback_wait_ns
 from hmnet_ros.geometry.calibration import Calibration
 from hmnet_ros.msg import Stats
-from hmnet_ros.nodes.core.runtime import message_class
+from hmnet_ros.nodes.core.process import message_class
 from hmnet_ros.recordings.calibrated import calibrated, calibrated_topics
 from hmnet_ros.recordings.recording import BagMessage, Recording
 
 _SETTLE_S = 0.5
-"""A subscriber learns of the match later than the publisher, and may yet change an image's type."""
+"""A subscriber learns of a match later than the publisher, and may still switch message type."""
 _READ_AHEAD = 64
 _MAX_BACKLOG_MS = 100.0
 
@@ -37,10 +37,10 @@ class Player(Node):
 
     Args:
         recording: What to play.
-        renames: Topics to publish under other names.
-        clock: Also publish ``/clock``.
-        follow: Nodes' stats topics. Playing pauses while one of those nodes is behind.
-        calibration: To publish as ``camera_info``, in place of any that was recorded.
+        renames: Maps a recorded topic to the name under which to publish it.
+        clock: Whether to publish ``/clock``.
+        follow: The stats topics of nodes. Playback pauses while one of those nodes is behind.
+        calibration: A calibration to publish as ``camera_info``, in place of any that was recorded.
     """
 
     def __init__(
@@ -56,8 +56,8 @@ class Player(Node):
         self._calibration = calibration
         topics = calibrated_topics(recording.topics) if calibration else recording.topics
         self._stats: dict[str, Any] = {}
-        self._spinner = SingleThreadedExecutor()
-        self._spinner.add_node(self)
+        self._own_executor = SingleThreadedExecutor()
+        self._own_executor.add_node(self)
         try:
             for name, type_name, reliable, depth in topics:
                 reliability = (
@@ -76,36 +76,35 @@ class Player(Node):
         self._clock_output = self.create_publisher(Clock, "/clock", 10) if clock else None
 
     def wait_for_subscribers(self) -> None:
-        """Until the events have a subscriber, and the nodes to follow have reported."""
+        """Wait until the events have a subscriber, and the nodes to follow have reported."""
         events = self._outputs[self._recording.topics[0].name]
         self.get_logger().info(f"waiting for a subscriber to {events.topic_name}")
         while not events.get_subscription_count() or len(self._stats) < len(self._followed):
-            self._spinner.spin_once(timeout_sec=0.02)
+            self._own_executor.spin_once(timeout_sec=0.02)
         time.sleep(_SETTLE_S)
 
     def play(self, rate: float = 1.0, loop: bool = False) -> None:
         self.get_logger().info(f"playing {self._recording.path}")
         due_s: float | None = None
         previous_ns = 0
-        for delivery in _read_ahead(self._deliveries(loop)):
+        for entry in _read_ahead(self._bag_messages(loop)):
             # A longer gap is a jump, which may be one of years.
-            elapsed_s = min(max(delivery.arrival_ns - previous_ns, 0), MAX_GAP_NS) / SECOND / rate
+            elapsed_s = playback_wait_ns(entry.arrival_ns - previous_ns) / SECOND / rate
             due_s = time.monotonic() if due_s is None else due_s + elapsed_s + self._pause()
-            previous_ns = delivery.arrival_ns
+            previous_ns = entry.arrival_ns
             time.sleep(max(0.0, due_s - time.monotonic()))
             if self._clock_output is not None:
-                sec, nanosec = divmod(delivery.arrival_ns, SECOND)
+                sec, nanosec = divmod(entry.arrival_ns, SECOND)
                 self._clock_output.publish(Clock(clock=Time(sec=sec, nanosec=nanosec)))
-            self._outputs[delivery.topic].publish(delivery.message.data)
+            self._outputs[entry.topic].publish(entry.message.data)
         for publisher in self._outputs.values():
             publisher.wait_for_all_acked(Duration(seconds=2))
-        time.sleep(
-            _SETTLE_S
-        )  # subscribers discard what they have not taken from a publisher that left
+        # Subscribers discard what they have not yet taken from a publisher that has left.
+        time.sleep(_SETTLE_S)
 
-    def _deliveries(self, loop: bool) -> Iterator[BagMessage]:
+    def _bag_messages(self, loop: bool) -> Iterator[BagMessage]:
         while True:
-            messages = self._recording.ros2_deliveries(
+            messages = self._recording.ros2_messages(
                 lambda text: self.get_logger().warning(text, throttle_duration_sec=5.0)
             )
             yield from calibrated(messages, self._calibration) if self._calibration else messages
@@ -122,20 +121,20 @@ class Player(Node):
     def _pause(self) -> float:
         """Wait while a followed node is behind, and return for how long."""
         if self._followed:
-            self._spinner.spin_once(timeout_sec=0)
+            self._own_executor.spin_once(timeout_sec=0)
         if not self._is_behind():
             return 0.0
         started_s = time.monotonic()
         while self._is_behind():
-            self._spinner.spin_once(timeout_sec=0.1)
+            self._own_executor.spin_once(timeout_sec=0.1)
         return time.monotonic() - started_s
 
 
-def _read_ahead(deliveries: Iterator[BagMessage]) -> Iterator[BagMessage]:
+def _read_ahead(entries: Iterator[BagMessage]) -> Iterator[BagMessage]:
     """Read on another thread, so that unpacking a compressed chunk does not upset the timing."""
     with ThreadPoolExecutor(1) as reader:
-        coming = deque(reader.submit(next, deliveries, None) for _ in range(_READ_AHEAD))
-        coming[-1].exception()
-        while (delivery := coming.popleft().result()) is not None:
-            yield delivery
-            coming.append(reader.submit(next, deliveries, None))
+        pending = deque(reader.submit(next, entries, None) for _ in range(_READ_AHEAD))
+        pending[-1].exception()
+        while (entry := pending.popleft().result()) is not None:
+            yield entry
+            pending.append(reader.submit(next, entries, None))

@@ -1,21 +1,24 @@
-"""The segmentation node."""
+"""The segmentation node, which publishes each pixel's class."""
 
 from __future__ import annotations
 
 from std_msgs.msg import Header
 
 from hmnet_ros.inference import Segmentation
-from hmnet_ros.nodes.core.dense import DenseNode
+from hmnet_ros.nodes.core.base import HmnetNode
 from hmnet_ros.nodes.core.interfaces import LABEL_CLASSES, LABELS
-from hmnet_ros.nodes.core.running import run_node
+from hmnet_ros.nodes.core.outputs import MapOutput
+from hmnet_ros.nodes.core.parameters import CalibratedParameters
+from hmnet_ros.nodes.core.process import run_node
 
 
-class SegmentationNode(DenseNode):
+class SegmentationNode(HmnetNode[CalibratedParameters, Segmentation]):
     def __init__(self) -> None:
-        super().__init__("segmentation", LABELS, "mono8", LABEL_CLASSES)
+        super().__init__("segmentation", CalibratedParameters, "segmentation", LABEL_CLASSES)
+        self._maps = MapOutput(self, LABELS, "mono8", self.settings.calibration)
 
     def publish_result(self, result: Segmentation, header: Header) -> None:
-        self.publish_map(result.labels, header)
+        self._maps.publish(result.labels, header)
 
 
 def main() -> int:

@@ -1,10 +1,10 @@
-"""The tracking node."""
+"""The tracking node, which follows one chosen object from frame to frame."""
 
 from __future__ import annotations
 
 from collections import deque
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from rclpy.time import Time
 from std_msgs.msg import Header
@@ -15,24 +15,38 @@ from hmnet_ros.errors import SettingError
 from hmnet_ros.geometry.boxes import check_box
 from hmnet_ros.inference import Follower, Track
 from hmnet_ros.nodes.core.base import HmnetNode
-from hmnet_ros.nodes.core.box_output import BoxOutput, class_name, corners
+from hmnet_ros.nodes.core.conversions import class_name, corners
+from hmnet_ros.nodes.core.declare import advertise, subscribe
 from hmnet_ros.nodes.core.diagnostics import OK, WARN, Status
 from hmnet_ros.nodes.core.interfaces import DETECTIONS_IN, TARGET, TARGET_ID, TRACK
-from hmnet_ros.nodes.core.running import run_node
-from hmnet_ros.nodes.core.topics import advertise, subscribe
+from hmnet_ros.nodes.core.outputs import BoxOutput
+from hmnet_ros.nodes.core.parameters import TrackingParameters
+from hmnet_ros.nodes.core.process import run_node
 
 
-class TrackingNode(HmnetNode):
+class _Target(NamedTuple):
+    """A target that was chosen and that the tracker has yet to start on."""
+
+    box: list[float]
+    t_ns: int | None = None
+    """The event time at which the box held, if that is known."""
+    detection_id: str = ""
+    class_name: str = ""
+
+
+class TrackingNode(HmnetNode[TrackingParameters, Track]):
     """The latest choice of a target wins, from whichever parameter or topic it came."""
 
+    steps_on_frames = True
+
     def __init__(self) -> None:
-        super().__init__("tracking")
+        super().__init__("tracking", TrackingParameters, "tracking")
         self._boxes = BoxOutput(self)
         self._tracks = advertise(self, TRACK)
-        self._choices: deque[tuple[list[float], int | None, str, str]] = deque(maxlen=1)
+        self._pending_targets: deque[_Target] = deque(maxlen=1)
         self._wanted_id = ""
         self._detections: Any = None
-        self.change({"target_id": self.settings.target_id, "target": self.settings.target})
+        self.update_settings({"target_id": self.settings.target_id, "target": self.settings.target})
         subscribe(self, TARGET, self._on_box)
         subscribe(self, TARGET_ID, lambda m: self._choose_id(m.data))
 
@@ -40,27 +54,27 @@ class TrackingNode(HmnetNode):
     def _follower(self) -> Follower:
         return cast(Follower, self.live.engine)
 
-    def change(self, changes: dict[str, Any]) -> None:
+    def update_settings(self, changes: dict[str, Any]) -> None:
         target = changes.get("target", "")
         sensor = self.live.camera.sensor if self.configured else None
         box = None if target == "" else check_box(target, sensor)
-        super().change(changes)
+        super().update_settings(changes)
         if box:
-            self._choose(box)
+            self._choose(_Target(box))
         elif changes.get("target_id"):
             self._choose_id(str(changes["target_id"]))
 
     def forget_stream(self) -> None:
         super().forget_stream()
         self._choose_id("")
-        self.live.soon(self._choices.clear)
+        self.live.soon(self._pending_targets.clear)
 
     def on_item(self, item: Any) -> None:
-        """Hands a choice over on the worker's thread, where the sensor's size is known."""
+        """Start on a chosen target. This runs on the worker's thread, where the sensor is known."""
         super().on_item(item)
-        while self._choices:
+        while self._pending_targets:
             try:
-                self._follower.aim(*self._choices.pop())
+                self._follower.aim(*self._pending_targets.pop())
             except SettingError as error:
                 self.get_logger().error(f"refused a target: {error}")
 
@@ -69,17 +83,17 @@ class TrackingNode(HmnetNode):
         self._tracks.publish(
             msg.Track(header=header, state=state, target=result.target, score=result.score, box=box)
         )
-        name, identity = result.class_name or "target", result.detection_id or result.target
-        found = [(box, result.score, name, identity)]
+        name, object_id = result.class_name or "target", result.detection_id or result.target
+        found = [(box, result.score, name, object_id)]
         self._boxes.publish(found if result.state == "tracking" else [], header)
 
     def statuses(self) -> dict[str, Status]:
-        return super().statuses() | {"target": self._judge_target()}
+        return super().statuses() | {"target": self._target_status()}
 
-    def _judge_target(self) -> Status:
+    def _target_status(self) -> Status:
         state, choose = self._follower.latest.state, "set target or target_id, or publish to either"
         if self.live.counters.events and not self.live.counters.steps:
-            remedy = "the tracker needs 2 or more a second: set image_topic"
+            remedy = "the tracker needs at least 2 frames per second: set image_topic"
             return Status(WARN, "waiting for frames", remedy)
         if self._wanted_id:
             cause = f"no id {self._wanted_id} on {self._detections.topic_name}"
@@ -89,21 +103,19 @@ class TrackingNode(HmnetNode):
         return Status(WARN, "target lost" if state == "lost" else "waiting for a target", choose)
 
     def _on_box(self, box: BoundingBox2D) -> None:
-        self._choose(corners(box))
+        self._choose(_Target(corners(box)))
 
-    def _choose(
-        self, box: list[float], t_ns: int | None = None, identity: str = "", name: str = ""
-    ) -> None:
+    def _choose(self, target: _Target) -> None:
         self._choose_id("")
-        choose = partial(self._choices.append, (box, t_ns, identity, name))
+        choose = partial(self._pending_targets.append, target)
         if self.configured:
-            self.live.soon(choose)  # in order with any reset
+            self.live.soon(choose)  # so that it keeps its order with any reset
         else:
             choose()
 
-    def _choose_id(self, identity: str) -> None:
-        """Detections are read only while an id is sought, as there are 200 a second."""
-        self._wanted_id = identity.strip()
+    def _choose_id(self, object_id: str) -> None:
+        """Subscribe to the detections only while an id is wanted, as 200 arrive per second."""
+        self._wanted_id = object_id.strip()
         if self._detections is not None:
             self.destroy_subscription(self._detections)
         self._detections = None
@@ -115,7 +127,8 @@ class TrackingNode(HmnetNode):
             if detection.id == self._wanted_id and self.configured:
                 stamp_ns = Time.from_msg(message.header.stamp).nanoseconds
                 t_ns = stamp_ns - self.live.camera.clock.offset_ns
-                self._choose(corners(detection.bbox), t_ns, detection.id, class_name(detection))
+                box = corners(detection.bbox)
+                self._choose(_Target(box, t_ns, detection.id, class_name(detection)))
                 return
 
 

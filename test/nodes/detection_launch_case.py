@@ -15,7 +15,7 @@ from launch.actions import ExecuteProcess, IncludeLaunchDescription, RegisterEve
 from launch.event_handlers import OnProcessIO
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 
-from hmnet_ros.nodes.trial import Listener
+from hmnet_ros.nodes.core.replay import Listener
 
 BAG = os.environ["HMNET_BAG"]
 
@@ -51,11 +51,11 @@ class WhileRunning(unittest.TestCase):
         self.addCleanup(rclpy.shutdown)
         with closing(Listener("detection", "/front")) as listener:
             listener.wait(lambda: listener.stats and listener.stats.steps == 159, 120)
-            trial = listener.finish()
-        self.assertEqual(len(trial.messages), 159 - 21)
-        self.assertEqual(trial.stats.frames, 20)
+            output = listener.finish()
+        self.assertEqual(len(output.messages), 159 - 21)
+        self.assertEqual(output.stats.frames, 20)
         self.assertIn(
-            "car", {d.results[0].hypothesis.class_id for m in trial.messages for d in m.detections}
+            "car", {d.results[0].hypothesis.class_id for m in output.messages for d in m.detections}
         )
 
 

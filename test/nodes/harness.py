@@ -12,7 +12,7 @@ from support import random_events
 from hmnet_ros.events import MS
 from hmnet_ros.events.messages import Header, event_packet
 from hmnet_ros.nodes.core.interfaces import INTERFACES, WITH_A_MODEL
-from hmnet_ros.nodes.trial import Listener, node_arguments, started
+from hmnet_ros.nodes.core.replay import Listener, node_arguments, started
 
 QUEUE = {"overload": "queue", "device": "cpu"}
 ROS_OWN = ("/rosout", "/parameter_events", "/transition_event")

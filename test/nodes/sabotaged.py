@@ -5,26 +5,26 @@ import threading
 import torch
 from std_msgs.msg import String
 
-from hmnet_ros.nodes.core.running import run_node
+from hmnet_ros.nodes.core.process import run_node
 from hmnet_ros.nodes.detection import DetectionNode
 
 
 class Sabotaged(DetectionNode):
     def __init__(self):
         super().__init__()
-        self.fault, self.mended = "", threading.Event()
-        self.create_subscription(String, "sabotage", self.on_order, 10)
+        self.fault, self.repaired = "", threading.Event()
+        self.create_subscription(String, "sabotage", self.on_command, 10)
 
-    def on_order(self, order):
-        self.fault = order.data
-        self.mended.clear() if self.fault else self.mended.set()
+    def on_command(self, command):
+        self.fault = command.data
+        self.repaired.clear() if self.fault else self.repaired.set()
 
     def on_item(self, item):
         if self.fault == "poison":
             memories = self.live.engine._state.z
             memories[0] = torch.full_like(memories[0], torch.nan)
         elif self.fault == "hang":
-            self.mended.wait()
+            self.repaired.wait()
         elif self.fault == "die":
             raise SystemExit("the device is gone")
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from nodes.harness import collect
 from sensor_msgs.msg import Image
 
-from hmnet_ros.nodes.core.runtime import ros_running
-from hmnet_ros.nodes.trial import Listener
+from hmnet_ros.nodes.core.process import ros_running
+from hmnet_ros.nodes.core.replay import Listener
 
 with suppress(KeyboardInterrupt), ros_running():
     listener = Listener("detection")

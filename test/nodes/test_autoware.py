@@ -16,10 +16,10 @@ from vision_msgs.msg import Detection2DArray
 
 from hmnet_ros.errors import SettingError
 from hmnet_ros.events import MS
-from hmnet_ros.nodes.core.box_output import corners
+from hmnet_ros.nodes.core.conversions import corners
 from hmnet_ros.nodes.core.diagnostics import ERROR, OK
 from hmnet_ros.nodes.core.parameters import AutowareParameters
-from hmnet_ros.nodes.trial import TO_NODE, started
+from hmnet_ros.nodes.core.replay import TO_NODE, started
 
 pytestmark = pytest.mark.usefixtures("ros")
 CALIBRATION = "hmnet_autoware: calibration"

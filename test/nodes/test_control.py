@@ -26,8 +26,8 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_srvs.srv import Trigger
 from vision_msgs.msg import Detection2DArray, LabelInfo
 
-from hmnet_ros.nodes.core.runtime import large_message_environment
-from hmnet_ros.nodes.trial import Listener, node_arguments, started
+from hmnet_ros.nodes.core.process import large_message_environment
+from hmnet_ros.nodes.core.replay import Listener, node_arguments, started
 
 pytestmark = pytest.mark.usefixtures("ros")
 
@@ -35,7 +35,7 @@ pytestmark = pytest.mark.usefixtures("ros")
 def test_thresholds_and_rates_change_while_running_and_a_reset_starts_afresh():
     with running_node("detection", **SMALL) as listener:
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        legends = collect(listener, LabelInfo, "/hmnet_detection/label_info", latched)
+        label_infos = collect(listener, LabelInfo, "/hmnet_detection/label_info", latched)
         boxes = collect(listener, Detection2DArray, "/hmnet_detection/detections")
         Driver(listener)
 
@@ -52,7 +52,7 @@ def test_thresholds_and_rates_change_while_running_and_a_reset_starts_afresh():
         ids(50)
         steps, outputs = listener.stats.steps - stats.steps, listener.stats.outputs - stats.outputs
         assert steps == pytest.approx(4 * outputs, abs=8)
-        assert legends[-1].threshold == np.float32(1e-7)
+        assert label_infos[-1].threshold == np.float32(1e-7)
 
         for name, value in (("publish_rate", 999), ("publish_rate", "fast"), ("model", "gen1-b1")):
             assert not set_parameter(listener, name, value).successful

@@ -15,10 +15,10 @@ from vision_msgs.msg import LabelInfo
 from hmnet_ros.events import MS, Events, Frame
 from hmnet_ros.events import messages as wire
 from hmnet_ros.inference import Perceiver
-from hmnet_ros.nodes.trial import TO_NODE, run_trial, started
+from hmnet_ros.nodes.core.replay import TO_NODE, replay_through_node, started
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.recordings.bags import write_bag
-from hmnet_ros.recordings.recording import BagMessage, Topic
+from hmnet_ros.recordings.recording import BagMessage, BagTopic
 from hmnet_ros.simulation.world.scene import SURFACES
 
 pytestmark = [pytest.mark.usefixtures("ros"), pytest.mark.realtime]
@@ -41,14 +41,14 @@ def test_maps_come_with_stamps_frame_ids_and_calibration(task, model, name, enco
         legends = collect(listener, LabelInfo, f"/hmnet_{task}/labels/label_info", latched)
         with started("hmnet_ros.cli", "play", str(drive), "--rate=0.25", *TO_NODE) as player:
             listener.wait(lambda: player.poll() is not None, 120)
-        trial = listener.finish()
+        output = listener.finish()
 
     expected = run_all(
         Perceiver(model, 346, 260, device="cpu", output_rate=20), open_recording(drive)
     )
-    assert (trial.counters.faults(), trial.stats.steps, len(expected)) == ({}, 159, 14)
-    assert np.array_equal(values(trial.results(())), values(expected))
-    for image, info, result in zip(trial.messages, infos, expected, strict=True):
+    assert (output.counters.faults(), output.stats.steps, len(expected)) == ({}, 159, 14)
+    assert np.array_equal(values(output.results(())), values(expected))
+    for image, info, result in zip(output.messages, infos, expected, strict=True):
         assert image.header == info.header
         assert image.header.stamp.sec * 10**9 + image.header.stamp.nanosec == result.t_ns
         assert (image.header.frame_id, image.encoding) == ("camera", encoding)
@@ -83,21 +83,24 @@ def test_another_cameras_frame_reaches_z3_once_on_its_cycle(compressed, drive, t
             wire.COMPRESSED_IMAGE, wire.Header(EPOCH + frame.t_ns, "rgb"), "png", png
         )
     deliveries.append(BagMessage(EPOCH + frame.t_ns, "/rgb", image))
-    topics = [Topic("/events", wire.EVENT_PACKET, False, 1000), Topic("/rgb", image.type, True, 10)]
+    topics = [
+        BagTopic("/events", wire.EVENT_PACKET, False, 1000),
+        BagTopic("/rgb", image.type, True, 10),
+    ]
     write_bag(
         tmp_path / "bag", topics, sorted(deliveries, key=lambda delivery: delivery.arrival_ns)
     )
 
     parameters = QUEUE | {"model": "depth-nano", "publish_rate": 200}
-    trial = run_trial(
+    output = replay_through_node(
         "depth", [str(tmp_path / "bag"), "--rate=0.25", "--image-topic=/rgb"], parameters
     )
     perceiver = Perceiver("depth-nano", 346, 260, device="cpu")
     blind = values(run_all(perceiver, [events]))[:-1]
     perceiver.reset()
-    live = values(trial.results(()))
+    live = values(output.results(()))
     assert np.array_equal(live, values(run_all(perceiver, [frame, events]))[:-1])
-    assert (trial.stats.frames, trial.stats.frames_used, trial.stats.clock_offset_ns) == (
+    assert (output.stats.frames, output.stats.frames_used, output.stats.clock_offset_ns) == (
         1,
         1,
         EPOCH,

@@ -23,11 +23,11 @@ from hmnet_ros.events import MS, Frame
 from hmnet_ros.events import messages as wire
 from hmnet_ros.inference import Detections, Perceiver
 from hmnet_ros.models.zoo import load_model
-from hmnet_ros.nodes.launch.plan import CANNOT_START
-from hmnet_ros.nodes.trial import TO_NODE, node_arguments, run_trial, started
+from hmnet_ros.nodes.core.interfaces import CANNOT_START
+from hmnet_ros.nodes.core.replay import TO_NODE, node_arguments, replay_through_node, started
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.recordings.bags import write_bag
-from hmnet_ros.recordings.recording import BagMessage, Topic
+from hmnet_ros.recordings.recording import BagMessage, BagTopic
 
 pytestmark = [pytest.mark.usefixtures("ros"), pytest.mark.realtime]
 CLASSES = load_model("det-nano").spec.classes
@@ -71,21 +71,24 @@ def repack(drive, path, type_name, pieces):
         png = cv2.imencode(".png", frame.pixels)[1].ravel()
         message = serialised(wire.COMPRESSED_IMAGE, wire.Header(frame.t_ns, "camera"), "png", png)
         deliveries.append(BagMessage(frame.t_ns - 100 * MS, "/i", message))
-    topics = [Topic("/e", type_name, False, 1000), Topic("/i", wire.COMPRESSED_IMAGE, True, 10)]
+    topics = [
+        BagTopic("/e", type_name, False, 1000),
+        BagTopic("/i", wire.COMPRESSED_IMAGE, True, 10),
+    ]
     write_bag(path, topics, sorted(deliveries, key=lambda delivery: delivery.arrival_ns))
     return path
 
 
 def test_the_node_publishes_what_hmnet_run_writes_with_capture_stamps(drive, offline):
-    trial = run_trial("detection", [str(drive), "--rate=0.25"], QUEUE)
-    results = trial.results(CLASSES)
-    assert trial.counters.faults() == {}
+    output = replay_through_node("detection", [str(drive), "--rate=0.25"], QUEUE)
+    results = output.results(CLASSES)
+    assert output.counters.faults() == {}
     assert sum(len(result.boxes) for result in results) > len(results)
     assert same_results(results, offline, 1e-3)
     assert [r.track_ids.tolist() for r in results] == [r.track_ids.tolist() for r in offline]
-    assert trial.stats.clock_offset_ns == 0
+    assert output.stats.clock_offset_ns == 0
     assert [result.t_ns for result in results] == [result.t_ns for result in offline]
-    assert {message.header.frame_id for message in trial.messages} == {"camera"}
+    assert {message.header.frame_id for message in output.messages} == {"camera"}
 
 
 @pytest.mark.parametrize(
@@ -95,24 +98,28 @@ def test_message_types_and_packet_boundaries_change_nothing(
     drive, offline, tmp_path, type_name, pieces
 ):
     bag = repack(drive, tmp_path / "bag", type_name, pieces)
-    trial = run_trial("detection", [str(bag), "--rate=0.5", "--image-topic=/i"], QUEUE)
-    assert trial.counters.faults() == {}
-    assert same_results(trial.results(CLASSES), offline, 1e-3)
+    output = replay_through_node("detection", [str(bag), "--rate=0.5", "--image-topic=/i"], QUEUE)
+    assert output.counters.faults() == {}
+    assert same_results(output.results(CLASSES), offline, 1e-3)
 
 
 @pytest.mark.parametrize("name", ["derived_road_libcaer_cmp", "derived_road_dvs_msgs_ros1.bag"])
 def test_a_real_recording_gives_the_same_boxes_as_either_type(name, tmp_path):
-    trial = run_trial("detection", [str(outside(f"recordings/{name}")), "--rate=0.5"], QUEUE)
-    assert trial.counters.faults() == {}
+    output = replay_through_node(
+        "detection", [str(outside(f"recordings/{name}")), "--rate=0.5"], QUEUE
+    )
+    assert output.counters.faults() == {}
     assert same_results(
-        trial.results(CLASSES),
+        output.results(CLASSES),
         hmnet_run(outside("recordings/davis346_road.aedat4"), tmp_path),
         1e-3,
     )
 
 
 def test_without_frames_the_node_runs_on_with_other_boxes(drive, offline):
-    results = run_trial("detection", [str(drive), "--image-topic="], QUEUE).results(CLASSES)
+    results = replay_through_node("detection", [str(drive), "--image-topic="], QUEUE).results(
+        CLASSES
+    )
     events = (item for item in open_recording(drive) if not isinstance(item, Frame))
     assert same_results(
         results, run_all(Perceiver("det-nano", 346, 260, device="cpu"), events)[:-1], 1e-3
@@ -146,12 +153,12 @@ def test_a_looping_bag_resets_the_node_which_draws_and_describes_itself(drive):
         (rate,) = call(
             listener, DescribeParameters, "describe_parameters", names=["publish_rate"]
         ).descriptors
-        trial = listener.finish()
+        output = listener.finish()
 
-    sent = trial.stats.messages + trial.stats.lost_packets
+    sent = output.stats.messages + output.stats.lost_packets
     # A loop has 160 packets, and about 11 more confirm its jump.
-    assert (sent - 13) // 160 <= trial.stats.resets <= (sent - 1) // 160
-    assert set(np.diff([result.t_ns for result in trial.results(CLASSES)[:30]])) == {20 * MS}
+    assert (sent - 13) // 160 <= output.stats.resets <= (sent - 1) // 160
+    assert set(np.diff([result.t_ns for result in output.results(CLASSES)[:30]])) == {20 * MS}
     assert tuple(each.class_name for each in infos[0].class_map) == CLASSES
     assert (pictures[0].encoding, pictures[0].width, len(pictures[0].data)) == (
         "rgb8",

@@ -15,7 +15,7 @@ from sensor_msgs.msg import Image
 from hmnet_ros.events.messages import IMAGE
 from hmnet_ros.nodes.core.inputs import Input
 from hmnet_ros.nodes.core.interfaces import FRAMES
-from hmnet_ros.nodes.core.managed import ManagedNode
+from hmnet_ros.nodes.core.lifecycle import ManagedNode
 
 pytestmark = pytest.mark.usefixtures("ros")
 

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("ros")
 NODE = """
 import signal
 from rclpy.node import Node
-from hmnet_ros.nodes.core.running import Program, run_node
+from hmnet_ros.nodes.core.process import Program, run_node
 
 class Starting(Program, Node):
     def start(self):

@@ -20,7 +20,7 @@ from support import ROOT
 from vision_msgs.msg import Detection3DArray
 
 from hmnet_ros.common.tasks import HMNET_TASKS, TASKS
-from hmnet_ros.nodes.trial import Listener, started
+from hmnet_ros.nodes.core.replay import Listener, started
 
 pytestmark = [pytest.mark.usefixtures("ros"), pytest.mark.realtime]
 
@@ -79,8 +79,8 @@ def test_perception_runs_every_task_under_a_namespace_and_arguments_beat_the_fil
         stack.enter_context(launched("perception.launch.py", *arguments))
         for listener in listeners:
             listener.wait(lambda each=listener: each.stats and each.stats.steps == 159, 180)
-            trial = listener.finish()
-            assert (len(trial.messages), trial.stats.frames) == (7, 20)
+            output = listener.finish()
+            assert (len(output.messages), output.stats.frames) == (7, 20)
 
 
 @pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command")
@@ -107,11 +107,11 @@ def test_boxes3d_places_the_bundled_models_detections(drive):
         f"bag:={drive}",
     )
     with closing(Listener("depth", "/front")) as listener, launched("boxes3d.launch.py", *words):
-        lifted = collect(listener, Detection3DArray, "/front/hmnet_boxes3d/detections")
-        listener.wait(lambda: len(lifted) >= 12, 180)
-    assert {message.header.frame_id for message in lifted} == {"camera"}
-    assert all(2 < found.bbox.center.position.z < 90 for found in lifted[-1].detections)
-    assert lifted[-1].detections
+        boxes_3d = collect(listener, Detection3DArray, "/front/hmnet_boxes3d/detections")
+        listener.wait(lambda: len(boxes_3d) >= 12, 180)
+    assert {message.header.frame_id for message in boxes_3d} == {"camera"}
+    assert all(2 < found.bbox.center.position.z < 90 for found in boxes_3d[-1].detections)
+    assert boxes_3d[-1].detections
 
 
 @pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command")

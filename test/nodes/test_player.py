@@ -11,8 +11,8 @@ from nodes.harness import collect
 from sensor_msgs.msg import CameraInfo
 from support import EPOCH, random_events
 
+from hmnet_ros.nodes.core.replay import Listener, started
 from hmnet_ros.nodes.player import Player
-from hmnet_ros.nodes.trial import Listener, started
 from hmnet_ros.recordings import open_recording
 
 pytestmark = pytest.mark.usefixtures("ros")

@@ -21,9 +21,15 @@ from vision_msgs.msg import Detection2DArray
 from hmnet_ros.events import SECOND, Frame
 from hmnet_ros.events import messages as wire
 from hmnet_ros.nodes.core.diagnostics import ERROR, OK, WARN
-from hmnet_ros.nodes.trial import TO_NODE, Listener, node_arguments, run_trial, started
+from hmnet_ros.nodes.core.replay import (
+    TO_NODE,
+    Listener,
+    node_arguments,
+    replay_through_node,
+    started,
+)
 from hmnet_ros.recordings.bags import write_bag
-from hmnet_ros.recordings.recording import BagMessage, Topic
+from hmnet_ros.recordings.recording import BagMessage, BagTopic
 
 pytestmark = pytest.mark.usefixtures("ros")
 DEBUG = "/hmnet_detection/debug/image"
@@ -142,7 +148,7 @@ def test_event_arrays_of_30000_events_at_30_hz_all_arrive(tmp_path):
         return BagMessage(header.stamp_ns, "/e", wire.event_array(events, header, 346, 260))
 
     write_bag(
-        tmp_path / "bag", [Topic("/e", wire.EVENT_ARRAY, False, 1000)], map(delivery, range(30))
+        tmp_path / "bag", [BagTopic("/e", wire.EVENT_ARRAY, False, 1000)], map(delivery, range(30))
     )
-    trial = run_trial("detection", [str(tmp_path / "bag")], QUEUE)
-    assert (trial.stats.messages, trial.counters.faults(), len(trial.messages)) == (30, {}, 176)
+    output = replay_through_node("detection", [str(tmp_path / "bag")], QUEUE)
+    assert (output.stats.messages, output.counters.faults(), len(output.messages)) == (30, {}, 176)

@@ -19,9 +19,9 @@ from vision_msgs.msg import (
 )
 
 from hmnet_ros.inference import Follower, Tracker
-from hmnet_ros.nodes.core.box_output import corners
-from hmnet_ros.nodes.core.runtime import message_class
-from hmnet_ros.recordings.recording import DRIVER_TOPICS, as_deliveries
+from hmnet_ros.nodes.core.conversions import corners
+from hmnet_ros.nodes.core.process import message_class
+from hmnet_ros.recordings.recording import DRIVER_TOPICS, as_bag_messages
 
 pytestmark = [pytest.mark.usefixtures("ros"), pytest.mark.realtime]
 SHOTS = moving_card(50, shown=40, start_ns=EPOCH)
@@ -55,7 +55,7 @@ class Camera:
         """Returns the results that these shots close."""
         known, stats = len(self.tracks), lambda: self.listener.stats
         for shot in shots:
-            for delivery in as_deliveries(card_items([shot]), 160, 120):
+            for delivery in as_bag_messages(card_items([shot]), 160, 120):
                 self.outputs[delivery.topic].publish(delivery.message.data)
                 self.sent += 1
             self.listener.wait(lambda: stats().messages + stats().frames == self.sent, 30)

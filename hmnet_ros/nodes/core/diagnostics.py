@@ -11,8 +11,8 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 from std_msgs.msg import Header
 
+from hmnet_ros.nodes.core.declare import advertise
 from hmnet_ros.nodes.core.interfaces import DIAGNOSTICS
-from hmnet_ros.nodes.core.topics import advertise
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 PERIOD_S = 1.0
@@ -20,6 +20,8 @@ _LOG_REPEAT_S = 10.0
 
 
 class Status(NamedTuple):
+    """How one part of a node is doing. ``level`` is ``OK``, ``WARN`` or ``ERROR``."""
+
     level: bytes
     summary: str
     detail: str = ""
@@ -31,6 +33,8 @@ class Status(NamedTuple):
 
 
 class Diagnostics:
+    """Publishes statuses, and logs those that are not OK, each at most once in ten seconds."""
+
     def __init__(self, node: Node) -> None:
         self._node = node
         self._publisher = advertise(node, DIAGNOSTICS)
@@ -39,7 +43,7 @@ class Diagnostics:
     def publish(
         self, statuses: Mapping[str, Status], frame_id: str, values: Mapping[str, object]
     ) -> None:
-        """One status for each part of the node. The first carries the values."""
+        """Publish one status for each part of the node. ``values`` go with the first."""
         name = self._node.get_fully_qualified_name()[1:]
         entries = [
             DiagnosticStatus(

@@ -1,4 +1,4 @@
-"""What Autoware's ROI fusion takes: its class labels, and its kinds of camera."""
+"""The class labels and the camera models that Autoware's ROI fusion accepts."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _COEFFICIENTS = (5, 8)
 
 
 def autoware_label(class_name: str) -> int:
-    """That of ``ObjectClassification``. A class that Autoware lacks is 0, unknown."""
+    """The class's label in ``ObjectClassification``. It is 0, unknown, if Autoware has none."""
     return _LABELS.get(class_name.lower(), 0)
 
 
@@ -40,7 +40,7 @@ def fusion_refusal(info: Any) -> str | None:
 
 
 def for_fusion(info: Any, rectified: bool) -> Calibration:
-    """The camera that boxes belong to. That of rectified ones is a pinhole, whatever the lens."""
+    """The calibration to publish beside the boxes. For rectified boxes it is a pinhole camera."""
     k, r, model, d = np.reshape(info.k, (3, 3)), info.r, info.distortion_model, list(info.d)
     p = np.reshape(info.p, (3, 4)) if info.p[0] else np.insert(k, 3, 0, axis=1)
     if rectified or not np.any(r):

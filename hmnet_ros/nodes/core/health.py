@@ -1,18 +1,25 @@
-"""Judges a running node's stream and its clocks."""
+"""Measures a running node's stream for ``~/stats``, and diagnoses it for ``/diagnostics``."""
 
 from __future__ import annotations
 
 import time
+from collections import deque
+from dataclasses import asdict
+from typing import Any, NamedTuple
 
+import numpy as np
 from rclpy.node import Node
 
+from hmnet_ros.common.system import peak_memory_bytes
 from hmnet_ros.common.tasks import TASKS
 from hmnet_ros.events import SECOND, STEP_NS
 from hmnet_ros.inference.live.stream import LiveStream
+from hmnet_ros.msg import Stats
 from hmnet_ros.nodes.core.diagnostics import ERROR, OK, WARN, Status
 from hmnet_ros.nodes.core.inputs import Input
-from hmnet_ros.nodes.core.statistics import StatsCollector
 
+SAMPLE_PERIOD_S = 0.1
+_PROGRESS_COUNTERS = ("messages", "frames", "bad_messages", "steps")
 _FIRST_EVENTS_S = 3.0
 _STALE_EVENTS_S = 1.0
 _STALE_FRAMES_S = 2.0
@@ -23,7 +30,7 @@ _MAX_SKEW_S = 0.5
 _OVERLOAD = "the model cannot keep up: lower publish_rate, or use a faster model or device"
 _TRANSPORT = "start the driver or the player with the DDS profile config/large_messages.xml"
 _WARNINGS = {
-    "dropped_messages": "they wait too long, or fill max_queue_mb: send less, or more slowly",
+    "dropped_messages": "messages wait too long, or fill max_queue_mb: send fewer, or more slowly",
     "dropped_events": _OVERLOAD,
     "widened_windows": _OVERLOAD,
     "skipped_outputs": _OVERLOAD,
@@ -32,69 +39,143 @@ _WARNINGS = {
     "lost_frames": f"frames are lost on the way here: {_TRANSPORT}",
     "repeated_packets": "packets come twice: check for a second publisher or a relay",
     "outside_events": "events lie off the sensor: check the size that the driver declares",
-    "resets": "the model started afresh: unless a bag looped or you asked, check the driver",
+    "resets": "the model was reset: unless a bag looped or you called ~/reset, check the driver",
     "stray_events": "event times are out of order: check the camera's cable and its driver",
 }
-"""Counters that warn while they rise, gravest first."""
+"""The counters that cause a warning while they rise, the most serious first."""
 _CLOCK_WARNINGS = {
-    "clock_jumps": "the driver's host stepped its clock: have it slew instead",
+    "clock_jumps": "the clock of the driver's host jumped: set its time service to slew instead",
     "delayed_packets": "the driver stalls and then catches up: check its host's load and the cable",
 }
 
 
-class Health:
-    """No verdict is kept, so each ends with its cause."""
+class _Sample(NamedTuple):
+    time_s: float
+    busy_s: float
+    counts: dict[str, int]
+
+
+class StatsCollector:
+    """Keeps samples of a live stream's counters over the last second."""
+
+    def __init__(self, live: LiveStream) -> None:
+        self._live = live
+        self._samples: deque[_Sample] = deque(maxlen=round(1 / SAMPLE_PERIOD_S) + 1)
+        self.stalled_s = 0.0
+        """For how long messages have waited while the worker got nothing done."""
+        self._samples.append(self._read())
+
+    def sample(self) -> None:
+        """Take a sample. Call this every ``SAMPLE_PERIOD_S``."""
+        before, now = self._samples[-1], self._read()
+        self._samples.append(now)
+        still = all(now.counts[name] == before.counts[name] for name in _PROGRESS_COUNTERS)
+        stalled = still and self._live.backlog_s
+        self.stalled_s = self.stalled_s + now.time_s - before.time_s if stalled else 0.0
+
+    def rise(self, counter: str) -> int:
+        """How much a counter has grown in the last second."""
+        return self._samples[-1].counts[counter] - self._samples[0].counts[counter]
+
+    def latencies_ms(self) -> list[float]:
+        """The median, the 99th percentile and the worst."""
+        ordered = np.sort(list(self._live.latencies_s.copy()) or [0.0]) * 1000
+        return [float(ordered[round(share * (len(ordered) - 1))]) for share in (0.5, 0.99, 1)]
+
+    def message(self, model: str, header: Any) -> Any:
+        live, first, last = self._live, self._samples[0], self._samples[-1]
+        seconds = last.time_s - first.time_s
+        median, p99, slowest = self.latencies_ms()
+        return Stats(
+            header=header,
+            model=model,
+            warming_up=live.engine.warming_up,
+            event_rate=self.rise("events") / seconds,
+            output_rate=(self.rise("outputs") - self.rise("withheld_outputs")) / seconds,
+            load=(last.busy_s - first.busy_s) / seconds,
+            latency_median_ms=median,
+            latency_p99_ms=p99,
+            latency_max_ms=slowest,
+            backlog_ms=live.backlog_s * 1000,
+            clock_offset_ns=live.camera.clock.offset_ns,
+            peak_memory_bytes=peak_memory_bytes(),
+            **last.counts,
+        )
+
+    def _read(self) -> _Sample:
+        return _Sample(time.monotonic(), self._live.busy_s, asdict(self._live.counters))
+
+
+class HealthMonitor:
+    """Works out the statuses afresh at each call, so that a warning ends when its cause does.
+
+    Args:
+        node: The node, for its clock and parameters.
+        live: Its stream.
+        stats: The recent counters of that stream.
+        model: The model's name.
+        steps_on_frames: Whether the model steps once a frame, and not once a window of events.
+        events: The subscription to the events.
+        images: The subscription to the frames, if there is one.
+    """
 
     def __init__(
         self,
         node: Node,
         live: LiveStream,
-        meter: StatsCollector,
+        stats: StatsCollector,
         model: str,
+        steps_on_frames: bool,
         events: Input,
         images: Input | None = None,
     ) -> None:
-        self._node, self._live, self._statistics = node, live, meter
+        self._node, self._live, self._stats = node, live, stats
         self._model, self._events, self._images = model, events, images
+        self._steps_on_frames = steps_on_frames
         self._started_s = time.monotonic()
         self._was_skewed = False
 
     def statuses(self) -> dict[str, Status]:
-        fine = Status(OK, "warming up" if self._live.engine.warming_up else "running")
-        stream = self._failure() or self._silence() or self._rising(_WARNINGS) or self._gaps()
-        clock = self._clocks()
+        ok = Status(OK, "warming up" if self._live.engine.warming_up else "running")
+        stream = (
+            self._error_status()
+            or self._silence_status()
+            or self._counter_status(_WARNINGS)
+            or self._input_status()
+        )
+        clock = self._clock_status()
         if clock.level == OK:
-            clock = self._rising(_CLOCK_WARNINGS) or clock
-        return {"stream": stream or fine, "clock": clock}
+            clock = self._counter_status(_CLOCK_WARNINGS) or clock
+        return {"stream": stream or ok, "clock": clock}
 
-    def _failure(self) -> Status | None:
-        live, meter = self._live, self._statistics
-        if meter.stalled_s > _STALLED_S:
+    def _error_status(self) -> Status | None:
+        live, stats = self._live, self._stats
+        if stats.stalled_s > _STALLED_S:
             cause = (
-                f"no progress for {meter.stalled_s:.0f} s: check the device, or restart the node"
+                f"no progress for {stats.stalled_s:.0f} s: check the device, or restart the node"
             )
             return Status(ERROR, "inference stalled", cause)
-        if meter.rise("non_finite_outputs"):
-            remedy = "nothing of it is published: if it goes on, try tuned:=false or other weights"
+        if stats.rise("non_finite_outputs"):
+            remedy = "it is not published: if this goes on, try tuned:=false or other weights"
             return Status(ERROR, "non-finite model output", remedy)
-        if not live.trustworthy and (meter.rise("messages") or meter.rise("dropped_messages")):
+        if not live.trustworthy and (stats.rise("messages") or stats.rise("dropped_messages")):
             cause = f"{live.losses.missing_share:.0%} of the events are missing"
             return Status(ERROR, "results withheld", f"{cause}; {self._remedy_for_losses()}")
         return None
 
     def _remedy_for_losses(self) -> str:
-        live, meter = self._live, self._statistics
-        gravest = max(("dropped_messages", "lost_packets", "bad_messages"), key=meter.rise)
-        if gravest != "dropped_messages" and 2 * meter.rise(gravest) > meter.rise("messages"):
-            return _WARNINGS[gravest]
-        if not meter.rise("steps") and live.overload.step_cost_s < _SLOW_STEP_S:
+        live, stats = self._live, self._stats
+        worst = max(("dropped_messages", "lost_packets", "bad_messages"), key=stats.rise)
+        if worst != "dropped_messages" and 2 * stats.rise(worst) > stats.rise("messages"):
+            return _WARNINGS[worst]
+        if not stats.rise("steps") and live.overload.step_cost_s < _SLOW_STEP_S:
             return "even decoding falls behind: make the camera less sensitive"
         rate = 0.8 * STEP_NS / SECOND / max(live.overload.step_cost_s, 1e-4)
         faster = TASKS[live.engine.spec.task].bundled_model
         other = "make the camera less sensitive" if self._model == faster else f"use {faster}"
         return f"play at a rate of {rate:.2g}, use a GPU, or {other}"
 
-    def _silence(self) -> Status | None:
+    def _silence_status(self) -> Status | None:
         silent_s = self._events.silent_s
         if silent_s is None and time.monotonic() - self._started_s > _FIRST_EVENTS_S:
             return Status(WARN, "waiting for events", self._events.why_silent())
@@ -103,25 +184,21 @@ class Health:
             return Status(WARN, "waiting for events", cause)
         return None
 
-    def _rising(self, warnings: dict[str, str]) -> Status | None:
-        rising = filter(self._statistics.rise, warnings)
+    def _counter_status(self, warnings: dict[str, str]) -> Status | None:
+        rising = filter(self._stats.rise, warnings)
         return next((Status(WARN, n.replace("_", " "), warnings[n]) for n in rising), None)
 
-    def _gaps(self) -> Status | None:
+    def _input_status(self) -> Status | None:
         if self._events.silent_s is None:
             return Status(OK, "waiting for events")
-        if self._statistics.rise("messages") and not self._statistics.rise("events"):
+        if self._stats.rise("messages") and not self._stats.rise("events"):
             return Status(WARN, "waiting for events", "the packets are empty: check the driver")
-        windowed = self._live.engine.spec.task != "tracking"
-        if (
-            windowed
-            and self._statistics.rise("messages") > 20
-            and not self._statistics.rise("steps")
-        ):
+        stuck = self._stats.rise("messages") > 20 and not self._stats.rise("steps")
+        if stuck and not self._steps_on_frames:
             return Status(WARN, "event time stands still", "no window closes: check the driver")
-        return self._missing_frames()
+        return self._frames_status()
 
-    def _missing_frames(self) -> Status | None:
+    def _frames_status(self) -> Status | None:
         if self._images is None or not self._live.engine.spec.uses_frames:
             return None
         silent_s = self._images.silent_s
@@ -134,19 +211,19 @@ class Health:
             return Status(WARN, "waiting for frames", cause)
         return None
 
-    def _clocks(self) -> Status:
-        if self._statistics.rise("unclocked_frames"):
-            cause = "their stamps fit no clock, so they are fused in order of arrival"
+    def _clock_status(self) -> Status:
+        if self._stats.rise("unclocked_frames"):
+            cause = "the frames' stamps fit no clock, so they are fused in order of arrival"
             remedy = "synchronise the cameras, or update libcaer_driver past 1.5.3"
             return Status(WARN, "unclocked frames", f"{cause}: {remedy}")
         camera, now_ns = self._live.camera, self._node.get_clock().now().nanoseconds
-        if camera.newest_ns is None or not self._statistics.rise("events"):
+        if camera.newest_ns is None or not self._stats.rise("events"):
             return Status(OK, "no stamps to judge")
         if not now_ns:
             return Status(WARN, "no ROS time", "publish /clock, or turn use_sim_time off")
         skew_s = (now_ns - camera.newest_ns - camera.clock.offset_ns) / SECOND
         skewed = abs(skew_s) > _MAX_SKEW_S + self._live.backlog_s + (self._events.silent_s or 0)
-        lasting, self._was_skewed = skewed and self._was_skewed, skewed  # a jump passes at once
+        lasting, self._was_skewed = skewed and self._was_skewed, skewed  # a jump shows only once
         if not lasting:
             return Status(OK, "in step")
         if self._events.is_replayed() and not self._node.get_parameter("use_sim_time").value:

@@ -1,4 +1,4 @@
-"""The nodes' topics, each declared once. The nodes and the manual both derive from this."""
+"""The nodes' topics and exit statuses. The nodes and the manual are both built from this file."""
 
 from __future__ import annotations
 
@@ -6,96 +6,206 @@ from typing import NamedTuple
 
 from hmnet_ros.events.messages import CAMERA_INFO, EVENT_PACKET, IMAGE
 
+CANNOT_START, DIED = 1, 2
+"""The exit status of a node that fails before it runs, and of one that fails later."""
 _BOXES = "vision_msgs/msg/Detection2DArray"
 _LABEL_INFO = "vision_msgs/msg/LabelInfo"
 
 
-class Topic(NamedTuple):
+class TopicSpec(NamedTuple):
+    """The declaration of one of a node's topics."""
+
     name: str
-    """Before remapping."""
+    """The name before any remapping."""
     type: str
     depth: int
+    """The length of the QoS history."""
     description: str
     latched: bool = False
-    order: bool = False
-    """An input that must not be lost, and so is reliable."""
+    """Whether an output is transient local, so that late subscribers get its last message."""
+    reliable: bool = False
+    """Whether an input is reliable instead of best effort. Outputs always are."""
 
 
-def _camera_output(name: str, description: str) -> tuple[Topic, Topic]:
+def _image_with_info(name: str, description: str) -> tuple[TopicSpec, TopicSpec]:
     """``image`` and ``camera_info`` under one name, as image_transport expects."""
-    info = "The event camera's, under the image's header. Without one, only the size."
-    return Topic(f"{name}/image", IMAGE, 20, description), Topic(
-        f"{name}/camera_info", CAMERA_INFO, 20, info
+    info = (
+        "The event camera's calibration, with the same header as the image. If the camera is not "
+        "calibrated, only the width and the height are filled in."
+    )
+    return (
+        TopicSpec(f"{name}/image", IMAGE, 20, description),
+        TopicSpec(f"{name}/camera_info", CAMERA_INFO, 20, info),
     )
 
 
-EVENTS = Topic("events", EVENT_PACKET, 1000, "Or any other event type that the publisher offers.")
-FRAMES = Topic("image_raw", IMAGE, 100, "Or `CompressedImage`. Optional, except for tracking.")
-CALIBRATION = Topic("camera_info", CAMERA_INFO, 5, "The event camera's. `calibration` replaces it.")
-PREVIEW = Topic(
-    "~/debug/image", IMAGE, 1, "An `rgb8` overlay, drawn only while it has a subscriber."
+def _timing(name: str, description: str) -> TopicSpec:
+    package = "autoware_internal_debug_msgs"
+    text = f"{description} It is published only if `{package}` is installed."
+    return TopicSpec(f"~/debug/{name}_ms", f"{package}/msg/Float64Stamped", 1, text)
+
+
+EVENTS = TopicSpec(
+    "events",
+    EVENT_PACKET,
+    1000,
+    "The camera's events. If the publisher uses another supported type, such as "
+    "`dvs_msgs/EventArray`, the node switches to that type.",
 )
-STATS = Topic("~/stats", "hmnet_ros/msg/Stats", 10, "Latency, rates and losses, at 10 Hz.")
-DIAGNOSTICS = Topic(
-    "/diagnostics", "diagnostic_msgs/msg/DiagnosticArray", 10, "Any fault and its remedy, at 1 Hz."
+FRAMES = TopicSpec(
+    "image_raw",
+    IMAGE,
+    100,
+    "The camera's frames. `sensor_msgs/CompressedImage` works too. The tracking node needs frames, "
+    "and the other nodes also run without them.",
+)
+CALIBRATION = TopicSpec(
+    "camera_info",
+    CAMERA_INFO,
+    5,
+    "The event camera's calibration. If the `calibration` parameter names a file, that file is "
+    "used instead.",
+)
+DEBUG_IMAGE = TopicSpec(
+    "~/debug/image",
+    IMAGE,
+    1,
+    "An `rgb8` image of the latest result, drawn over the camera's input. It is drawn only while "
+    "someone subscribes.",
+)
+STATS = TopicSpec(
+    "~/stats",
+    "hmnet_ros/msg/Stats",
+    10,
+    "The node's latency, rates and counts of lost input. It is published 10 times per second.",
+)
+DIAGNOSTICS = TopicSpec(
+    "/diagnostics",
+    "diagnostic_msgs/msg/DiagnosticArray",
+    10,
+    "The node's status, with the cause of any fault and what to do about it. It is published once "
+    "per second.",
 )
 
-DETECTIONS = Topic(
+DETECTIONS = TopicSpec(
     "~/detections",
     _BOXES,
     200,
-    "Also when empty. `class_id` is the class's name, and `id` the object's.",
+    "The boxes, in the sensor's pixels. A message is published even when there are none. "
+    "`class_id` holds the name of the class, and `id` stays the same while an object is followed.",
 )
-CLASSES = Topic("~/label_info", _LABEL_INFO, 1, "The classes and the threshold.", latched=True)
-LABELS = _camera_output("~/labels", "`mono8` class indices, not rectified.")
-LABEL_CLASSES = Topic("~/labels/label_info", _LABEL_INFO, 1, "The classes.", latched=True)
-DEPTH = _camera_output("~/depth", "`32FC1` metres along the optical axis, not rectified.")
+CLASSES = TopicSpec(
+    "~/label_info",
+    _LABEL_INFO,
+    1,
+    "The names of the model's classes, and the score threshold that is in use.",
+    latched=True,
+)
+LABELS = _image_with_info(
+    "~/labels",
+    "A `mono8` image in which each pixel holds the index of its class. It is not rectified.",
+)
+LABEL_CLASSES = TopicSpec(
+    "~/labels/label_info",
+    _LABEL_INFO,
+    1,
+    "The name of the class that each index stands for.",
+    latched=True,
+)
+DEPTH = _image_with_info(
+    "~/depth",
+    "A `32FC1` image in which each pixel holds its depth along the optical axis, in metres. It is "
+    "not rectified.",
+)
 
-TRACK = Topic("~/track", "hmnet_ros/msg/Track", 100, "The target's state, for each frame.")
-TARGET = Topic("~/target", "vision_msgs/msg/BoundingBox2D", 1, "The box to follow.", order=True)
-TARGET_ID = Topic(
-    "~/target_id", "std_msgs/msg/String", 1, "The id of the detection to follow.", order=True
+TRACK = TopicSpec(
+    "~/track",
+    "hmnet_ros/msg/Track",
+    100,
+    "The target's box and score, and whether it is being tracked or is lost. There is one message "
+    "for each frame.",
 )
-DETECTIONS_IN = Topic("detections", _BOXES, 50, "A detection node's.")
+TARGET = TopicSpec(
+    "~/target",
+    "vision_msgs/msg/BoundingBox2D",
+    1,
+    "Publish a box here, in the sensor's pixels, to start following what is inside it.",
+    reliable=True,
+)
+TARGET_ID = TopicSpec(
+    "~/target_id",
+    "std_msgs/msg/String",
+    1,
+    "Publish the `id` of a detection here to start following that object.",
+    reliable=True,
+)
+DETECTIONS_IN = TopicSpec(
+    "detections",
+    _BOXES,
+    50,
+    "The boxes that a detection node publishes for the same camera.",
+)
 
-ROIS = Topic(
-    "~/rois", "tier4_perception_msgs/msg/DetectedObjectsWithFeature", 10, "Also when empty."
+ROIS = TopicSpec(
+    "~/rois",
+    "tier4_perception_msgs/msg/DetectedObjectsWithFeature",
+    10,
+    "The boxes as regions of interest (ROIs) for Autoware's camera-lidar fusion. A message is "
+    "published even when there are none.",
 )
-ROIS_INFO = Topic(
+ROIS_INFO = TopicSpec(
     "~/camera_info",
     CAMERA_INFO,
     5,
-    "The camera that the ROIs belong to, in a form that fusion takes.",
+    "The calibration that matches the ROIs, in a form that Autoware's fusion accepts. While "
+    "`rectify` is true, it describes a camera without distortion.",
 )
-TIMINGS = tuple(
-    Topic(f"~/debug/{name}_ms", "autoware_internal_debug_msgs/msg/Float64Stamped", 1, text)
-    for name, text in (
-        ("processing_time", "Since the packet arrived. All three need that package installed."),
-        ("cyclic_time", "Since the result before."),
-        ("pipeline_latency", "Since the stamp."),
-    )
+TIMINGS = (
+    _timing("processing_time", "The time from the arrival of a packet of events to its result."),
+    _timing("cyclic_time", "The time between the previous result and this one."),
+    _timing("pipeline_latency", "The time from a result's stamp to its publication."),
 )
 
-DEPTH_IN = Topic("depth/image", IMAGE, 5, "`32FC1` metres, in the detections' pixels.")
-DEPTH_INFO_IN = Topic("depth/camera_info", CAMERA_INFO, 5, "With the depth's stamps.")
-SOLIDS = Topic(
-    "~/detections", "vision_msgs/msg/Detection3DArray", 20, "In the camera's optical frame."
+DEPTH_IN = TopicSpec(
+    "depth/image",
+    IMAGE,
+    5,
+    "A `32FC1` depth image in metres. It must come from the same camera as the detections.",
 )
-MARKERS = Topic("~/markers", "visualization_msgs/msg/MarkerArray", 1, "The same, for RViz.")
+DEPTH_INFO_IN = TopicSpec(
+    "depth/camera_info",
+    CAMERA_INFO,
+    5,
+    "The calibration of the depth image, published with the same stamps as that image.",
+)
+DETECTIONS_3D = TopicSpec(
+    "~/detections",
+    "vision_msgs/msg/Detection3DArray",
+    20,
+    "A 3D box for each detection that has a valid depth, in the camera's optical frame.",
+)
+MARKERS = TopicSpec(
+    "~/markers",
+    "visualization_msgs/msg/MarkerArray",
+    1,
+    "The same 3D boxes as cubes with captions, for RViz.",
+)
 
 
 class Interface(NamedTuple):
-    inputs: tuple[Topic, ...]
-    outputs: tuple[Topic, ...]
+    inputs: tuple[TopicSpec, ...]
+    outputs: tuple[TopicSpec, ...]
 
 
-WITH_A_MODEL = Interface((EVENTS, FRAMES), (PREVIEW, STATS, DIAGNOSTICS))
-"""What every node but ``boxes3d`` has, beside its own."""
+WITH_A_MODEL = Interface((EVENTS, FRAMES), (DEBUG_IMAGE, STATS, DIAGNOSTICS))
+"""The topics that every node but ``boxes3d`` has, in addition to its own."""
 INTERFACES = {
     "detection": Interface((), (DETECTIONS, CLASSES)),
     "segmentation": Interface((CALIBRATION,), (*LABELS, LABEL_CLASSES)),
     "depth": Interface((CALIBRATION,), DEPTH),
     "tracking": Interface((TARGET, TARGET_ID, DETECTIONS_IN), (TRACK, DETECTIONS)),
     "autoware": Interface((CALIBRATION,), (ROIS, ROIS_INFO, *TIMINGS, DETECTIONS, CLASSES)),
-    "boxes3d": Interface((DETECTIONS_IN, DEPTH_IN, DEPTH_INFO_IN), (SOLIDS, MARKERS, DIAGNOSTICS)),
+    "boxes3d": Interface(
+        (DETECTIONS_IN, DEPTH_IN, DEPTH_INFO_IN), (DETECTIONS_3D, MARKERS, DIAGNOSTICS)
+    ),
 }

@@ -1,4 +1,4 @@
-"""The nodes' parameters."""
+"""The nodes' parameters. ROS descriptors, launch arguments and the manual are built from these."""
 
 from __future__ import annotations
 
@@ -11,48 +11,91 @@ from hmnet_ros.errors import SettingError
 
 @dataclass(frozen=True)
 class NodeParameters(ModelOptions):
+    """The parameters of every node that runs a model."""
+
     frame_id: str = setting(
-        "", "The frame id of the results. By default, it is that of the events."
+        "",
+        "The frame id to put on the results. If it is empty, the results get the frame id of the "
+        "events.",
     )
     use_frames: bool = setting(
-        True, "Set it to false for a camera that sends no frames, so that none are awaited."
+        True,
+        "Whether the node subscribes to the camera's frames. Set it to false for a camera that "
+        "sends only events, so that the node does not warn about missing frames.",
     )
     overload: str = setting(
         "drop",
-        "When behind: drop stays current, and queue keeps everything.",
+        "What the node does when the model cannot keep up. With drop, it stays current: it "
+        "publishes less often, then takes longer steps, and at last drops the oldest events. With "
+        "queue, it processes every message, and its results come late.",
         choices=("drop", "queue"),
     )
     min_publish_rate: float = setting(
-        20.0, "The floor of publish_rate under overload.", "Hz", (0.1, 200), live=True
+        20.0,
+        "When the model cannot keep up and overload is drop, the node lowers its publishing rate "
+        "to this value to save time.",
+        "Hz",
+        (0.1, 200),
+        live=True,
     )
     max_queue_mb: int = setting(
-        512, "Past this, the oldest waiting messages are dropped.", "MiB", (1, 65536)
+        512,
+        "How much memory the messages that wait to be processed may use. Beyond this the oldest "
+        "are dropped, even if overload is queue.",
+        "MiB",
+        (1, 65536),
     )
     debug_rate: float = setting(
-        20.0, "Of the overlay, while it has a subscriber.", "Hz", (0.1, 100), live=True
+        20.0,
+        "How often the debug image is drawn. It is drawn only while someone subscribes.",
+        "Hz",
+        (0.1, 100),
+        live=True,
     )
     expected_width: int = setting(
         346,
-        "The sensor to prepare for. Another size costs about a second at its first packet.",
+        "The sensor width for which the model is prepared at start-up. A sensor of another size "
+        "works too, but its first packet then takes about a second longer.",
         "px",
         (1, 2048),
     )
-    expected_height: int = setting(260, "See expected_width.", "px", (1, 2048))
-    autostart: bool = setting(True, "Configure and activate without a lifecycle manager.")
+    expected_height: int = setting(
+        260,
+        "The sensor height for which the model is prepared at start-up. It goes together with "
+        "expected_width.",
+        "px",
+        (1, 2048),
+    )
+    autostart: bool = setting(
+        True,
+        "Whether the node configures and activates itself when it starts. Set it to false if a "
+        "lifecycle manager does that.",
+    )
 
 
 @dataclass(frozen=True)
 class CalibratedParameters(NodeParameters):
     calibration: str = setting(
-        "", "The event camera's camera_calibration YAML file. It is used instead of camera_info."
+        "",
+        "The path of the event camera's calibration, as the YAML file that camera_calibration "
+        "writes. If it is empty, the calibration is read from the camera_info topic.",
     )
 
 
 @dataclass(frozen=True)
 class TrackingParameters(NodeParameters):
-    target: str = setting("", "The box to follow, as x1,y1,x2,y2 in pixels.", live=True)
+    target: str = setting(
+        "",
+        "The box around the object to follow, written as x1,y1,x2,y2 in the sensor's pixels. "
+        "Setting it again starts a new target.",
+        live=True,
+    )
     target_id: int = setting(
-        0, "The id of the detection to follow. 0 is none.", limits=(0, 2**53), live=True
+        0,
+        "The id of a detection to follow. The node takes that object's box from the detections "
+        "topic. 0 chooses no detection.",
+        limits=(0, 2**53),
+        live=True,
     )
 
     def __post_init__(self) -> None:
@@ -63,17 +106,39 @@ class TrackingParameters(NodeParameters):
 
 @dataclass(frozen=True)
 class AutowareParameters(CalibratedParameters):
-    model: str = setting("", "A name from the zoo, or a checkpoint's path. It must be given.")
-    device: str = setting("", "cpu, cuda or cuda:N. It must be given.")
-    publish_rate: float = setting(10.0, "The lidar's rate.", "Hz", (0.1, 200), live=True)
+    model: str = setting(
+        "",
+        "The detection model to run: the name of a model in the zoo, or the path of a checkpoint. "
+        "You must set it, because this node never chooses a model itself.",
+    )
+    device: str = setting(
+        "",
+        "Where the model runs: cpu, cuda or cuda:N. You must set it, because this node never "
+        "chooses a device itself.",
+    )
+    publish_rate: float = setting(
+        10.0,
+        "How many results to publish per second. Set it to the rate of the lidar that the results "
+        "are fused with.",
+        "Hz",
+        (0.1, 200),
+        live=True,
+    )
     publish_phase: float = setting(
         0.0,
-        "Stamps lie this long after whole periods of ROS time.",
+        "When in each period a result is stamped, counted from whole periods of ROS time. At 10 "
+        "Hz, a value of 50 gives stamps near 0.05 s, 0.15 s and so on. Choose the moment at which "
+        "the lidar sweeps this camera's view.",
         "ms",
         (-10_000, 10_000),
         live=True,
     )
-    rectify: bool = setting(True, "false leaves the boxes in the distorted image.", live=True)
+    rectify: bool = setting(
+        True,
+        "Whether the ROIs are corrected for lens distortion, which needs a calibration. If it is "
+        "false, they stay in the pixels of the distorted image.",
+        live=True,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -87,7 +152,11 @@ class AutowareParameters(CalibratedParameters):
 @dataclass(frozen=True)
 class Boxes3dParameters(Settings):
     slop: float = setting(
-        30.0, "The most by which the stamps of detections and depth may differ.", "ms", (1, 1000)
+        30.0,
+        "The largest difference between the stamps of detections and of a depth image at which "
+        "the two are still combined.",
+        "ms",
+        (1, 1000),
     )
 
 
@@ -99,4 +168,4 @@ NODES: dict[str, type[Settings]] = {
     "autoware": AutowareParameters,
     "boxes3d": Boxes3dParameters,
 }
-"""Each is an executable, whose node has that name after ``hmnet_``."""
+"""The parameters of each executable. Its ROS node is called ``hmnet_<key>``."""

@@ -1,7 +1,8 @@
-"""The launch files: which nodes each may run, and its arguments beside their parameters."""
+"""The arguments of each launch file."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,27 +11,55 @@ from hmnet_ros.common.tasks import HMNET_TASKS, TASKS
 from hmnet_ros.nodes.core.parameters import NODES
 
 COMMON_ARGUMENTS = {
-    "events_topic": Declaration("/event_camera/events", "The events to read."),
-    "image_topic": Declaration("/event_camera/image_raw", "The frames to read, raw or compressed."),
-    "camera_info_topic": Declaration(
-        "", "The event camera's calibration. By default, the one beside the events."
+    "events_topic": Declaration(
+        "/event_camera/events", "The topic on which the camera's driver publishes its events."
     ),
-    "namespace": Declaration("", "The node's namespace."),
-    "params_file": Declaration("", "A parameter file to read after the package's own."),
-    "use_sim_time": Declaration(False, "Follow /clock. With a bag, also publish it."),
-    "bag": Declaration("", "A recording to play, no faster than the node can follow."),
-    "rviz": Declaration(False, "Show the results in RViz."),
+    "image_topic": Declaration(
+        "/event_camera/image_raw",
+        "The topic on which the camera's driver publishes its frames, which may be raw or "
+        "compressed.",
+    ),
+    "camera_info_topic": Declaration(
+        "",
+        "The topic of the event camera's calibration. If it is empty, camera_info in the same "
+        "namespace as events_topic is used.",
+    ),
+    "namespace": Declaration(
+        "", "The namespace in which the nodes are started. Give each camera its own."
+    ),
+    "params_file": Declaration(
+        "",
+        "The path of your own parameter file. Its values override the defaults, and launch "
+        "arguments override its values.",
+    ),
+    "use_sim_time": Declaration(
+        False,
+        "Whether the nodes take their time from /clock. If bag is set too, the player publishes "
+        "/clock.",
+    ),
+    "bag": Declaration(
+        "",
+        "The path of a recording to play into the nodes instead of a live camera. Playback pauses "
+        "whenever a node falls behind.",
+    ),
+    "rviz": Declaration(False, "Whether to open RViz and show the results."),
     "respawn": Declaration(
-        False, "Restart a node that dies after it has started, instead of ending the whole launch."
+        False,
+        "Whether to restart a node that dies while it runs. If it is false, or if the node cannot "
+        "start at all, the whole launch ends with an error.",
     ),
 }
 _TRACKING = {
-    "detections_topic": Declaration("hmnet_detection/detections", "Where target_id is looked up."),
+    "detections_topic": Declaration(
+        "hmnet_detection/detections",
+        "The topic of the detections among which the tracking node looks for target_id.",
+    ),
 }
 
 
 class LaunchFile(NamedTuple):
     nodes: tuple[str, ...]
+    """The nodes that it may start, as keys of ``NODES``."""
     own_arguments: dict[str, Declaration]
 
     @property
@@ -39,7 +68,7 @@ class LaunchFile(NamedTuple):
 
     @property
     def parameters(self) -> dict[str, Declaration]:
-        """Those of its nodes, which are arguments too. Several nodes cannot share a model."""
+        """Its nodes' parameters, which are arguments too. Several nodes cannot share ``model``."""
         return {
             name: declaration
             for node in self.nodes
@@ -47,9 +76,24 @@ class LaunchFile(NamedTuple):
             if name != "model" or len(self.nodes) == 1
         }
 
+    def declared_arguments(self) -> Iterator[tuple[str, str, str]]:
+        """The name, the default and the description of each argument, as ``ros2 launch`` gets them.
+
+        A node parameter's default is left empty, or it would override the user's parameter file.
+        """
+        for name, declaration in (self.arguments | self.parameters).items():
+            default, description = declaration.default_text, declaration.description
+            if default and (name in self.parameters or name == "use_sim_time"):
+                default, description = "", f"{description} The default is {default}."
+            yield name, default, description
+
 
 def _models(*tasks: str) -> dict[str, Declaration]:
-    return {f"{task}_model": Declaration("", f"The {task} node's model.") for task in tasks}
+    text = (
+        "The model that the {} node runs: the name of a model in the zoo, or the path of a "
+        "checkpoint. If it is empty, the node's model parameter decides."
+    )
+    return {f"{task}_model": Declaration("", text.format(task)) for task in tasks}
 
 
 LAUNCH_FILES = {
@@ -57,7 +101,13 @@ LAUNCH_FILES = {
     "tracking": LaunchFile(("tracking",), _TRACKING),
     "perception": LaunchFile(
         tuple(TASKS),
-        {"tasks": Declaration(",".join(HMNET_TASKS), f"Some of {', '.join(TASKS)}.")}
+        {
+            "tasks": Declaration(
+                ",".join(HMNET_TASKS),
+                "The tasks for which to start a node, separated by commas. "
+                f"The choices are {', '.join(TASKS)}.",
+            )
+        }
         | _models(*TASKS)
         | _TRACKING,
     ),
@@ -65,17 +115,32 @@ LAUNCH_FILES = {
         ("detection", "depth", "boxes3d"),
         _models("detection", "depth")
         | {
-            "fixed_frame": Declaration("camera", "For RViz: the events' frame id, or one above it.")
+            "fixed_frame": Declaration(
+                "camera",
+                "The fixed frame of RViz. Use the frame id of the events, or a frame that TF "
+                "connects to it.",
+            )
         },
     ),
     "autoware": LaunchFile(
         ("autoware",),
         {
-            "camera_id": Declaration(0, "The N of Autoware's rois topic.", limits=(0, 99)),
-            "rois_topic": Declaration(
-                "", "Where to publish the ROIs. By default, on the roisN that fusion reads."
+            "camera_id": Declaration(
+                0,
+                "The number by which Autoware knows this camera. It is the N in the default "
+                "namespace cameraN and in the default topic roisN.",
+                limits=(0, 99),
             ),
-            "namespace": Declaration("", "The node's namespace. By default, cameraN."),
+            "rois_topic": Declaration(
+                "",
+                "The topic on which the ROIs are published. If it is empty, they go to "
+                "/perception/object_recognition/detection/roisN, which Autoware's fusion reads.",
+            ),
+            "namespace": Declaration(
+                "",
+                "The namespace in which the node is started. If it is empty, cameraN is used, "
+                "where N is camera_id.",
+            ),
             "respawn": replace(COMMON_ARGUMENTS["respawn"], default=True),
         },
     ),

@@ -1,4 +1,4 @@
-"""A lifecycle node whose failures are seen, and whose refusals are answered."""
+"""A lifecycle node that reports why a transition failed, and survives an invalid one."""
 
 from __future__ import annotations
 
@@ -10,11 +10,15 @@ from lifecycle_msgs.srv import ChangeState
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
-from hmnet_ros.nodes.core.running import Program
+from hmnet_ros.nodes.core.process import Program
 
 
 class ManagedNode(Program, LifecycleNode):
-    """Subclasses give the four steps. The two that undo must be safe to call in any state."""
+    """Subclasses implement the four transitions, and raise if one fails.
+
+    :meth:`deactivate` and :meth:`clean_up` also undo a transition that failed half way, so they
+    must be safe to call in any state.
+    """
 
     def __init__(self, name: str) -> None:
         super().__init__(name, automatically_declare_parameters_from_overrides=True)
@@ -31,7 +35,7 @@ class ManagedNode(Program, LifecycleNode):
     def clean_up(self) -> None: ...
 
     def start(self) -> None:
-        """With no manager to try again, a step that fails ends the process."""
+        """With ``autostart``, configure and activate. A failure then ends the process."""
         self._autostarting = self.get_parameter("autostart").value
         if self._autostarting and self.trigger_configure() == TransitionCallbackReturn.SUCCESS:
             self.trigger_activate()
@@ -71,12 +75,12 @@ class ManagedNode(Program, LifecycleNode):
         return TransitionCallbackReturn.SUCCESS
 
     def _change_state(self, answer: Callable[[Any, Any], Any], request: Any, response: Any) -> Any:
-        """rclpy raises on a transition that this state lacks, and leaves its caller waiting."""
+        """Refuse an invalid transition. rclpy alone would raise, and leave the caller waiting."""
         try:
             return answer(request, response)
         except (rclpy_implementation.RCLError, TypeError):
             self.get_logger().warning(
-                "refused a lifecycle transition that this state does not have"
+                "refused a lifecycle transition that is not valid in the current state"
             )
             response.success = False
             return response

@@ -1,4 +1,4 @@
-"""What goes wrong in the field, where no test of a single module has it."""
+"""Faults from the field whose handling spans several modules."""
 
 import os
 import subprocess
@@ -10,8 +10,6 @@ import numpy as np
 import pytest
 import torch
 from bench import Bench, driver
-from field.faults import with_faults
-from field.fuzz import fuzz_files, fuzz_messages
 from support import EPOCH, ROOT, packet, random_events, run_all, same_results, serialised
 
 from hmnet_ros.common.rng import Rng
@@ -22,6 +20,8 @@ from hmnet_ros.events import messages as wire
 from hmnet_ros.events.camera import CameraStream
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.simulation.sensor import Noise
+from tools.faults import with_faults
+from tools.fuzz import fuzz_files, fuzz_messages
 
 
 def test_damaged_messages_and_files_are_read_or_refused_by_name(tmp_path):
@@ -62,11 +62,11 @@ def test_a_driver_that_resets_its_clock_costs_one_reset_and_stamps_stay_right():
 
 
 def test_frames_stamped_at_double_speed_are_still_fused():
-    bench, deliveries = Bench(), []
-    for i, delivery in enumerate(driver(random_events(2000, 2900, 2), 0)):
+    bench, entries = Bench(), []
+    for i, entry in enumerate(driver(random_events(2000, 2900, 2), 0)):
         frame = Frame(2 * (2000 + 10 * i) * MS, np.zeros((48, 64), np.uint8))
-        deliveries += [delivery, delivery._replace(message=wire.image_message(frame, "camera"))]
-    counters = bench.deliver(deliveries)
+        entries += [entry, entry._replace(message=wire.image_message(frame, "camera"))]
+    counters = bench.deliver(entries)
     assert (counters.frames_used, counters.unclocked_frames) == (19, 88)
 
 

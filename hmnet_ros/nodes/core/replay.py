@@ -1,4 +1,4 @@
-"""Runs the node and the player as separate processes, and listens to what comes out."""
+"""Replays a recording through a node, in separate processes, and collects what it publishes."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from typing import Any, get_args
 
 import numpy as np
@@ -20,15 +20,16 @@ from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Image
 
 from hmnet_ros import msg
+from hmnet_ros.common.options import ModelOptions
 from hmnet_ros.errors import HmnetError
 from hmnet_ros.events import SECOND
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.inference import Depth, Detections, Result, Segmentation, Track
 from hmnet_ros.inference.tracker import TrackState
 from hmnet_ros.models.hmnet import WARM_UP_STEPS
-from hmnet_ros.nodes.core.box_output import corners
+from hmnet_ros.nodes.core.conversions import corners
 from hmnet_ros.nodes.core.interfaces import DEPTH, DETECTIONS, LABELS, TRACK
-from hmnet_ros.nodes.core.runtime import message_class
+from hmnet_ros.nodes.core.process import isolate, message_class, ros_running
 
 _OUTPUTS = {
     "detection": DETECTIONS,
@@ -46,7 +47,9 @@ TO_NODE = (
 
 
 @dataclass(frozen=True)
-class Trial:
+class NodeOutput:
+    """What a node published while a recording played."""
+
     messages: list[Any]
     """Every result that arrived."""
     stats: Any
@@ -65,6 +68,7 @@ class Trial:
         ]
 
     def summary(self) -> str:
+        """A few lines for the terminal: input, output, latency, memory and faults."""
         stats, counters = self.stats, self.counters
         warm_up = f", of which {WARM_UP_STEPS} warm up"
         warm_up *= not any(isinstance(message, msg.Track) for message in self.messages[:1])
@@ -91,18 +95,18 @@ def _as_result(message: Any, classes: Sequence[str], offset_ns: int) -> Result:
     if isinstance(message, msg.Track):
         state = get_args(TrackState)[message.state]
         return Track(t_ns, message.box, message.score, state, message.target)
-    guesses = [d.results[0].hypothesis for d in message.detections]
+    hypotheses = [d.results[0].hypothesis for d in message.detections]
     return Detections(
         t_ns,
         np.array([corners(d.bbox) for d in message.detections], np.float32).reshape(-1, 4),
-        np.array([guess.score for guess in guesses], np.float32),
-        np.array([classes.index(guess.class_id) for guess in guesses], np.int64),
+        np.array([hypothesis.score for hypothesis in hypotheses], np.float32),
+        np.array([classes.index(hypothesis.class_id) for hypothesis in hypotheses], np.int64),
         np.array([int(detection.id) for detection in message.detections], np.int64),
     )
 
 
 class Listener:
-    """Collects a node's output. ROS must be running."""
+    """Subscribes to a node's results and statistics. ROS must be running."""
 
     def __init__(self, task: str, namespace: str = "") -> None:
         self.node = rclpy.create_node(f"hmnet_{task}_listener")
@@ -133,14 +137,16 @@ class Listener:
                 raise HmnetError(f"the node did not answer within {timeout_s:g} s")
             self.spin(0.05)
 
-    def finish(self, timeout_s: float = 120) -> Trial:
+    def finish(self, timeout_s: float = 120) -> NodeOutput:
         """Wait until the node is idle and all its results are in."""
         self.stats = None
         self.wait(lambda: self.stats and not self.stats.backlog_ms, timeout_s)
         self.wait(
             lambda: len(self._received) >= self.stats.outputs - self.stats.withheld_outputs, 10
         )
-        return Trial([deserialize_message(data, self._type) for data in self._received], self.stats)
+        return NodeOutput(
+            [deserialize_message(data, self._type) for data in self._received], self.stats
+        )
 
     def close(self) -> None:
         self._executor.shutdown()
@@ -149,7 +155,7 @@ class Listener:
 
 @contextmanager
 def started(module: str, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
-    """A Python module in a process of its own, which is interrupted when the block ends."""
+    """Run a Python module in its own process, and interrupt it when the block ends."""
     with subprocess.Popen([sys.executable, "-m", module, *arguments]) as process:
         try:
             yield process
@@ -162,19 +168,22 @@ def started(module: str, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
 
 
 def node_arguments(parameters: Mapping[str, object]) -> list[str]:
+    """The command-line arguments that set these parameters."""
     assignments = (
         f"{name}:={json.dumps(value, ensure_ascii=False)}" for name, value in parameters.items()
     )
     return ["--ros-args", *(word for assignment in assignments for word in ("-p", assignment))]
 
 
-def run_trial(task: str, play_arguments: Sequence[str], parameters: Mapping[str, object]) -> Trial:
+def replay_through_node(
+    task: str, play_arguments: Sequence[str], parameters: Mapping[str, object]
+) -> NodeOutput:
     """Play a recording into a fresh node. ROS must be running.
 
     Args:
-        task: Which node.
-        play_arguments: Those of ``hmnet play``.
-        parameters: The node's.
+        task: The node's key in ``NODES``.
+        play_arguments: The arguments of ``hmnet play``.
+        parameters: The node's parameters.
     """
     with (
         closing(Listener(task)) as listener,
@@ -184,11 +193,27 @@ def run_trial(task: str, play_arguments: Sequence[str], parameters: Mapping[str,
         def wait(done: Callable[[], object]) -> None:
             listener.wait(lambda: done() or node.poll() is not None)
             if node.poll() is not None:
-                raise HmnetError("the node stopped, for the reason above")
+                raise HmnetError("the node stopped; its error is printed above")
 
         wait(lambda: listener.stats)
         with started("hmnet_ros.cli", "play", *TO_NODE, *play_arguments) as player:
             wait(lambda: player.poll() is not None)
         if player.returncode:
-            raise HmnetError("the player stopped, for the reason above")
+            raise HmnetError("the player stopped; its error is printed above")
         return listener.finish()
+
+
+def play_through_nodes(
+    play_arguments: Sequence[str],
+    sensor: tuple[int, int],
+    tasks: Mapping[str, ModelOptions],
+    **parameters: str,
+) -> list[NodeOutput]:
+    """Run ``hmnet play`` into each task's node in turn, isolated from all other nodes."""
+    size = {"expected_width": sensor[0], "expected_height": sensor[1]}
+    isolate()
+    with ros_running():
+        return [
+            replay_through_node(task, play_arguments, asdict(options) | size | parameters)
+            for task, options in tasks.items()
+        ]

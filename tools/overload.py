@@ -1,6 +1,6 @@
 """Finds the load that a node can carry, and watches it under 2, 10 and 30 times that.
 
-python test/field/overload.py detection|segmentation|depth MODEL events|speed [WIDTH HEIGHT]
+python tools/overload.py detection|segmentation|depth MODEL events|speed [WIDTH HEIGHT]
 
 The load is more events in real time, or the same events played faster.
 """
@@ -10,25 +10,25 @@ import sys
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent.parent))
+sys.path.extend(str(Path(__file__).parents[1] / folder) for folder in ("", "test"))
 
 import numpy as np
 from event_camera_msgs.msg import EventPacket
-from field.soak import resident_mb
 from nodes.harness import Statuses
 from rclpy.qos import qos_profile_sensor_data
 from support import EPOCH, packet
 
 from hmnet_ros.events import MS, SECOND
-from hmnet_ros.nodes.core.runtime import isolate, ros_running
-from hmnet_ros.nodes.trial import Listener, node_arguments, started
+from hmnet_ros.nodes.core.process import isolate, ros_running
+from hmnet_ros.nodes.core.replay import Listener, node_arguments, started
+from tools.soak import resident_mb
 
 PACKET_MS = 5
 REMEDIES = ("skipped_outputs", "widened_windows", "dropped_events", "dropped_messages")
 
 
 class Camera:
-    """Sends evt3 in real time, whose vectors make a flood cheap to send."""
+    """Sends evt3 packets in real time. That format's vector words make a flood cheap to send."""
 
     def __init__(self, listener, sensor):
         self.listener, self.sensor, self.seq = listener, sensor, 0

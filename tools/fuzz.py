@@ -1,6 +1,6 @@
 """Feeds damaged messages and files to every parser, and what comes out to the compiled loops.
 
-As a script it runs with bounds checks on: python test/field/fuzz.py ROUNDS
+As a script it runs with bounds checks on: python tools/fuzz.py ROUNDS
 """
 
 import os
@@ -12,11 +12,10 @@ from pathlib import Path
 if __name__ == "__main__":  # numba's cache would serve code without the checks
     scratch = tempfile.TemporaryDirectory()
     os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": scratch.name}
-    sys.path.insert(0, str(Path(__file__).parent.parent))
+    sys.path.extend(str(Path(__file__).parents[1] / folder) for folder in ("", "test"))
 
 import cv2
 import numpy as np
-from field.faults import mangled
 from support import EPOCH, evt3_words, packet, random_events, serialised
 
 from hmnet_ros.common.options import ModelOptions
@@ -28,12 +27,13 @@ from hmnet_ros.events.codecs import WORD_TYPES
 from hmnet_ros.inference.factory import create_engine
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.render.overlay import Overlay
+from tools.faults import corrupted
 
 SENSOR = 64, 48
 
 
-def sound_message(rng, seq):
-    """Of any kind, for the 10 ms of this number."""
+def valid_message(rng, seq):
+    """A message of a random type that covers the ``seq``-th 10 ms of a stream."""
     events, header = (
         random_events(10 * seq, 10 * seq + 10, 5, seed=seq),
         wire.Header(EPOCH, "camera"),
@@ -63,36 +63,36 @@ def sound_message(rng, seq):
 
 
 def fuzz_messages(rounds, seed, tuned):
-    """Counts the outcomes. Anything but a named refusal raises."""
-    rng, camera, tally = np.random.default_rng(seed), CameraStream(), Counter()
+    """Count the outcomes. Any error other than an ``HmnetError`` is raised."""
+    rng, camera, outcomes = np.random.default_rng(seed), CameraStream(), Counter()
     options = ModelOptions(device="cpu", tuned=tuned, hot_pixel_rate=500, noise_support=200.0)
     engines, overlay = (
         (create_engine(options, None, *SENSOR), create_engine(options, "tracking", *SENSOR)),
         Overlay(),
     )
     for seq in range(rounds):
-        message = sound_message(rng, seq)
+        message = valid_message(rng, seq)
         if rng.random() < 0.5:
-            message = message._replace(data=mangled(message.data, rng))
+            message = message._replace(data=corrupted(message.data, rng))
         if seq % 20 == 0:
             engines[1].aim((-9, 10, 30, 60))
         try:
             items = camera.read(message)
         except HmnetError:
-            tally["refused"] += 1
+            outcomes["refused"] += 1
             continue
-        tally["read"] += 1
+        outcomes["read"] += 1
         for item in items:
             overlay.observe(item)
             for engine in engines:
                 for result in engine.feed(item)[-1:]:
                     overlay.draw(result, engine.spec, SENSOR)
-                    tally[type(result).__name__] += 1
-    return tally
+                    outcomes[type(result).__name__] += 1
+    return outcomes
 
 
 def fuzz_files(rounds, seed, folder):
-    rng, tally, e = np.random.default_rng(seed), Counter(), random_events(0, 20)
+    rng, outcomes, e = np.random.default_rng(seed), Counter(), random_events(0, 20)
     geometry = b"% geometry 64x48\n% end\n"
     t_us, x, y, p = (column.astype(np.int64) for column in (e.t_ns // 1000, e.x, e.y, e.p))
     evt2 = np.column_stack([8 << 28 | t_us >> 6, p << 28 | (t_us & 63) << 22 | x << 11 | y])
@@ -105,13 +105,13 @@ def fuzz_files(rounds, seed, folder):
         **{name: (folder / name).read_bytes() for name in ("e.npy", "e.npz")},
     }
     for name in rng.choice([*files], rounds):
-        (folder / name).write_bytes(mangled(files[name], rng))
+        (folder / name).write_bytes(corrupted(files[name], rng))
         try:
             list(open_recording(folder / name, sensor=SENSOR))
-            tally["read"] += 1
+            outcomes["read"] += 1
         except HmnetError:
-            tally["refused"] += 1
-    return tally
+            outcomes["refused"] += 1
+    return outcomes
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Loops a bag with dropped, repeated and damaged packets through every node at once.
 
-python test/field/soak.py MINUTES RATE
+python tools/soak.py MINUTES RATE
 
 It fails if a node dies, stops publishing, or grows by 5% after the first tenth of the time.
 """
@@ -14,19 +14,19 @@ from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent.parent))
+sys.path.extend(str(Path(__file__).parents[1] / folder) for folder in ("", "test"))
 
 import numpy as np
-from field.faults import with_faults
 from hmnet_ros.msg import Stats
 from vision_msgs.msg import Detection3DArray
 
 from hmnet_ros.cli.main import main as hmnet
 from hmnet_ros.common.tasks import TASKS
-from hmnet_ros.nodes.core.runtime import isolate, ros_running
-from hmnet_ros.nodes.trial import TO_NODE, Listener, node_arguments, started
+from hmnet_ros.nodes.core.process import isolate, ros_running
+from hmnet_ros.nodes.core.replay import TO_NODE, Listener, node_arguments, started
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.recordings.bags import write_bag
+from tools.faults import with_faults
 
 PASSES, SHARE = 10, 0.01
 
@@ -36,17 +36,17 @@ def resident_mb(pid):
 
 
 def faulty_bag(folder):
-    """A generated drive, with other faults in each pass. Returns a box to track."""
+    """Write a bag that repeats a simulated drive with new faults. Return a box to track."""
     assert hmnet(["simulate", f"{folder}/drive", "--duration=3", "--seed=0"]) == 0
     drive = open_recording(folder / "drive")
-    sound = list(drive.deliveries())
-    span_ns = sound[-1].arrival_ns - sound[0].arrival_ns
-    deliveries = (
-        delivery._replace(arrival_ns=delivery.arrival_ns + number * span_ns)
+    intact = list(drive.messages())
+    span_ns = intact[-1].arrival_ns - intact[0].arrival_ns
+    entries = (
+        entry._replace(arrival_ns=entry.arrival_ns + number * span_ns)
         for number in range(PASSES)
-        for delivery in with_faults(sound, number, SHARE)
+        for entry in with_faults(intact, number, SHARE)
     )
-    write_bag(folder / "bag", drive.topics, deliveries)
+    write_bag(folder / "bag", drive.topics, entries)
     objects = json.loads((folder / "drive/labels.json").read_text())["frames"][0]["objects"]
     return max(objects, key=lambda each: each["visible"] * (each["box"][3] - each["box"][1]))["box"]
 
@@ -65,13 +65,13 @@ def main(minutes, rate, stack):
         ]
     processes = {n: stack.enter_context(started(f"hmnet_ros.nodes.{n}", *words[n])) for n in words}
 
-    listener, stats, solids = Listener("tracking"), {}, []
+    listener, stats, boxes_3d = Listener("tracking"), {}, []
     for name in nodes:
         listener.node.create_subscription(
             Stats, f"hmnet_{name}/stats", lambda m, n=name: stats.update({n: m}), 1
         )
     listener.node.create_subscription(
-        Detection3DArray, "hmnet_boxes3d/detections", lambda _: solids.append(0), 9, raw=True
+        Detection3DArray, "hmnet_boxes3d/detections", lambda _: boxes_3d.append(0), 9, raw=True
     )
     listener.wait(lambda: len(stats) == len(nodes), 120)
     stack.enter_context(
@@ -84,7 +84,9 @@ def main(minutes, rate, stack):
         for name, process in processes.items():
             assert process.poll() is None, f"{name} died"
             s = stats.get(name)
-            work = (s.outputs, s.latency_median_ms, s.latency_p99_ms) if s else (len(solids), 0, 0)
+            work = (
+                (s.outputs, s.latency_median_ms, s.latency_p99_ms) if s else (len(boxes_3d), 0, 0)
+            )
             samples[name].append((resident_mb(process.pid), *work))
 
     print("node: early and late MB, median and p99 latency in ms; results; range of memory")
