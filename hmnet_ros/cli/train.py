@@ -2,44 +2,58 @@
 
 from __future__ import annotations
 
-import os
 from argparse import ArgumentParser, Namespace
-from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import cv2
-import torch
 
 from hmnet_ros.cli import arguments as shared
+from hmnet_ros.common.settings import Declaration
 from hmnet_ros.inference.backends.cpu import keep_freed_memory
 from hmnet_ros.training import distributed
 from hmnet_ros.training.configs import CONFIGS, read_config
 from hmnet_ros.training.recipe import Recipe
 from hmnet_ros.training.trainer import Trainer
 
+_WORKERS = Declaration(0, "", limits=(0, 256))
+
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "folder", type=Path, help="Where the run is kept. The same command resumes it."
+    text = "The folder for the run's checkpoint, log and weights. The same command resumes the run."
+    parser.add_argument("folder", type=Path, help=text)
+    text = "Where to train: cpu, cuda or cuda:N. The default, auto, uses CUDA where it works."
+    parser.add_argument("--device", default="auto", help=text)
+    text = (
+        "How many extra processes read and generate data ahead of the model, for each training "
+        "process. They do not change the data, but each keeps its own cache of pictures and "
+        "unpacked recordings. The default is 0 on the CPU, and up to 4 on CUDA."
     )
-    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
-    text = f"A YAML file of the settings below, which override it, or one of: {', '.join(CONFIGS)}."
+    parser.add_argument("--workers", metavar="N", help=text)
+    text = (
+        "A YAML file that holds any of the settings below, or the name of a bundled one: "
+        f"{', '.join(CONFIGS)}. Options override it."
+    )
     parser.add_argument("--config", help=text)
-    shared.add_settings(parser, Recipe)
+    for name, group in Recipe.groups().items():
+        section: Any = parser.add_argument_group(f"{name} settings", group.__doc__)
+        shared.add_settings(section, group)
 
 
 def run(arguments: Namespace) -> None:
     config = read_config(arguments.config) if arguments.config else {}
-    recipe = shared.read_settings(arguments, Recipe, **config)
+    options = {
+        name: declaration.parse(name, str(value))
+        for name, declaration in Recipe.declarations().items()
+        if (value := getattr(arguments, name)) is not None
+    }
+    recipe = Recipe.of(**config | options)
+    preset = config.keys() - options.keys() if arguments.config in CONFIGS else set()
+    workers = None if arguments.workers is None else _WORKERS.parse("workers", arguments.workers)
     cv2.setNumThreads(1)
     keep_freed_memory()
-    if torch.distributed.is_torchelastic_launched():
-        if torch.cuda.is_available():
-            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-        torch.distributed.init_process_group(timeout=timedelta(days=1))  # others await validation
-    trainer = Trainer(recipe, arguments.folder, arguments.device)
-    trainer.run()
-    if distributed.rank() == 0:
-        print(f"Wrote {trainer.weights_path}")
-    if torch.distributed.is_initialized():
-        torch.distributed.destroy_process_group()
+    with distributed.process_group():
+        trainer = Trainer(recipe, arguments.folder, arguments.device, workers, preset)
+        trainer.run()
+        if distributed.rank() == 0:
+            print(f"Wrote {trainer.weights_path}")

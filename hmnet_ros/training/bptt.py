@@ -1,21 +1,29 @@
-"""Steps a batch of streams through an HMNet, with truncated back-propagation."""
+"""Truncated back-propagation through time, for a batch of streams through an HMNet."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
 from hmnet_ros.events import STEP_NS, Events, Frame
-from hmnet_ros.models.hmnet import Z3_DELAY_STEPS, HMNet, InputStream, batch_inputs
-from hmnet_ros.training.losses.objectives import loss_terms
-from hmnet_ros.training.recipe import Recipe
+from hmnet_ros.models.hmnet import CYCLE, Z3_DELAY_STEPS, HMNet, InputStream, batch_inputs
+from hmnet_ros.training.loading import Batch, Job
+from hmnet_ros.training.losses.objectives import head_terms
+from hmnet_ros.training.settings import LossSettings
+from hmnet_ros.training.tasks import HMNET_TASKS
+
+
+def z3_is_due(step: int) -> bool:
+    """Whether z3 chooses its next frame at the end of this step, counted from 0."""
+    return step % CYCLE == 1
 
 
 class Step(NamedTuple):
-    """The window that starts at ``start_ns``, and any frame that z3 is to take next."""
+    """The window that starts at ``start_ns``, and the frame for z3 if it is due for one."""
 
     events: Events
     start_ns: int
@@ -23,47 +31,78 @@ class Step(NamedTuple):
 
 
 class BatchElement(Protocol):
+    """One labelled stream."""
+
     sensor: tuple[int, int]
 
     def advance(self) -> Step:
         """The next step's input."""
 
-    def truth(self) -> Any:
+    def label(self) -> Any:
         """The label of the last step, or None."""
 
 
 class TruncatedBptt:
-    """State carries over from one segment to the next; gradients do not."""
+    """Runs streams one segment at a time. The state carries over, but gradients do not.
 
-    def __init__(self, model: HMNet, lanes: Sequence[BatchElement], recipe: Recipe) -> None:
-        self._model, self._lanes, self._recipe = model, lanes, recipe
-        self._device = next(model.parameters()).device
-        arch, sensor = model.spec.architecture, lanes[0].sensor
-        # The delay changes no result, but for the age of the surface that a MobileNet reads.
-        self._grid, delay = arch.grid(*sensor), Z3_DELAY_STEPS if arch.pyramid else 0
-        self._state = model.backbone.initial_state(len(lanes), self._grid, delay)
-        self._inputs = [InputStream(model.spec, sensor) for _ in lanes]
-        self._stale = False
+    Args:
+        model: The model in training.
+        settings: Those of its loss.
+        jobs: One for each stream, which loads its data.
+        open_streams: Makes the streams from the jobs' results.
+        segment_steps: The length of a segment.
+        lead_in_steps: Extra steps before the first segment.
+    """
 
-    def step(self) -> None:
+    def __init__(
+        self,
+        model: HMNet,
+        settings: LossSettings,
+        jobs: Sequence[Job],
+        open_streams: Callable[[list[Any]], Sequence[BatchElement]],
+        segment_steps: int,
+        lead_in_steps: int = 0,
+    ) -> None:
+        self._model, self._settings = model, settings
+        self._jobs, self._open_streams = jobs, open_streams
+        self._segment_steps, self._lead_in_steps = segment_steps, lead_in_steps
+
+    def next_segment(self, supervised: Container[int]) -> Batch:
+        """Plan a segment whose loss is taken at the ``supervised`` steps, counted within it."""
+        jobs, self._jobs = self._jobs, ()
+        return Batch(jobs, partial(self._loss, supervised))
+
+    def _loss(self, supervised: Container[int], loaded: list[Any]) -> dict[str, Tensor]:
+        model, readouts, labels = self._model, [], []
+        if loaded:  # only the first segment has jobs
+            self._start(self._open_streams(loaded))
+        else:
+            self._state.detach()
+            self._state.table = model.backbone.event_write.table()  # the weights have changed
+        for number in range(self._segment_steps):
+            self._step()
+            found = [stream.label() for stream in self._streams] if number in supervised else []
+            if labelled := [i for i, label in enumerate(found) if label is not None]:
+                readouts.append([level[labelled] for level in model.backbone.readouts(self._state)])
+                labels += [found[i] for i in labelled]
+        levels = [torch.cat(level) for level in zip(*readouts, strict=True)]
+        objective, sensor = HMNET_TASKS[model.spec.task].objective, self._streams[0].sensor
+        return head_terms(objective, model, levels, labels, sensor, self._settings)
+
+    def _start(self, streams: Sequence[BatchElement]) -> None:
+        spec, sensor = self._model.spec, streams[0].sensor
+        self._streams, self._device = streams, next(self._model.parameters()).device
+        self._grid = spec.architecture.grid(*sensor)
+        # z3's delay matters only to the mobile variant, whose encoder reads an event surface.
+        delay = Z3_DELAY_STEPS if spec.architecture.pyramid else 0
+        self._state = self._model.backbone.initial_state(len(streams), self._grid, delay)
+        self._inputs = [InputStream(spec, sensor) for _ in streams]
+        for _ in range(self._lead_in_steps):
+            self._step()
+
+    def _step(self) -> None:
         steps = []
-        for lane, inputs in zip(self._lanes, self._inputs, strict=True):
-            events, start_ns, frame = lane.advance()
+        for stream, inputs in zip(self._streams, self._inputs, strict=True):
+            events, start_ns, frame = stream.advance()
             steps.append(inputs.step(self._state, events, start_ns, start_ns + STEP_NS, frame))
         self._model.backbone.step(self._state, *batch_inputs(steps, self._grid, self._device))
-
-    def segment(self, steps: int, judged: Callable[[int], bool]) -> dict[str, Tensor]:
-        """The loss of the labelled steps that are ``judged``, by their number in the segment."""
-        backbone, readouts, labels = self._model.backbone, [], []
-        if self._stale:
-            self._state.detach()
-            self._state.table = backbone.event_write.table()
-        self._stale = True
-        for number in range(steps):
-            self.step()
-            truths = [lane.truth() for lane in self._lanes] if judged(number) else []
-            if labelled := [i for i, truth in enumerate(truths) if truth is not None]:
-                readouts.append([level[labelled] for level in backbone.readouts(self._state)])
-                labels += [truths[i] for i in labelled]
-        batches = [torch.cat(level) for level in zip(*readouts, strict=True)]
-        return loss_terms(self._model, batches, labels, self._lanes[0].sensor, self._recipe)

@@ -1,10 +1,10 @@
-"""A run's ``checkpoint.pt``: all that it takes to go on."""
+"""A run's ``checkpoint.pt``, which holds everything that is needed to resume it."""
 
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -12,14 +12,14 @@ import torch
 from torch import Tensor
 
 from hmnet_ros.common.files import written_whole
-from hmnet_ros.errors import ModelError, SettingError
+from hmnet_ros.errors import ModelError, SettingError, reraise
 from hmnet_ros.models.hmnet import VARIANTS, HMNet
 from hmnet_ros.models.weights import Model, build_model, read_torch_file
 from hmnet_ros.training.optimiser import Optimiser
 from hmnet_ros.training.recipe import Recipe
 
 CHECKPOINT_VERSION = 3
-"""Formats 1 and 2 lack the spec and the digest, and some settings, which had their defaults."""
+"""Formats 1 and 2 lack the model's spec and the labels' digest. Missing settings are defaults."""
 
 
 def save_checkpoint(
@@ -27,23 +27,23 @@ def save_checkpoint(
 ) -> None:
     content = {
         "format": CHECKPOINT_VERSION,
-        "recipe": asdict(recipe),
+        "recipe": recipe.settings(),
         "labels": labels,
         "spec": asdict(model.spec),
         "iteration": iteration,
         "model": model.state_dict(),
         "optimiser": optimiser.state_dict(),
     }
-    torch.save(content, buffer := io.BytesIO())  # to a file, it would not name a full disk
+    torch.save(content, buffer := io.BytesIO())  # writing a file, torch would hide a full disk
     with written_whole(path) as partial:
         partial.write_bytes(buffer.getbuffer())
 
 
 class Checkpoint:
-    """``labels`` is the digest of the dataset's labels.
+    """A checkpoint to resume. ``labels`` is the digest of the dataset's present labels.
 
     Raises:
-        SettingError: If it is of other labels, or of another recipe but for the iterations.
+        SettingError: If the labels or any setting but ``iterations`` differ from the saved ones.
     """
 
     def __init__(self, path: Path, recipe: Recipe, labels: str) -> None:
@@ -52,8 +52,8 @@ class Checkpoint:
             if self._saved["format"] > CHECKPOINT_VERSION:
                 raise ModelError(f"{path} is from a later release: upgrade hmnet_ros")
             self.iteration: int = self._saved["iteration"]
-            settings = asdict(Recipe()) | self._saved["recipe"]
-        for name, value in asdict(recipe).items():
+            settings = Recipe().settings() | self._saved["recipe"]
+        for name, value in recipe.settings().items():
             if name != "iterations" and value != settings[name]:
                 raise SettingError(
                     f"the run in {path.parent} has {name}={settings[name]!r}: "
@@ -61,8 +61,9 @@ class Checkpoint:
                 )
         if self._saved.get("labels", labels) != labels:
             raise SettingError(
-                f"the labels of {recipe.dataset} have changed since the run in {path.parent} "
-                "began: name another folder, and give --start-from to build on what it learned"
+                f"the labels of {recipe.data.dataset} have changed since the run in "
+                f"{path.parent} began: name another folder, and give --start-from to build on "
+                "what it learned"
             )
 
     def model(self, likely: Callable[[], Model]) -> Model:
@@ -78,21 +79,19 @@ class Checkpoint:
         with self._damage_named():
             optimiser.load_state_dict(self._saved["optimiser"])
 
-    @contextmanager
-    def _damage_named(self) -> Iterator[None]:
-        try:
-            yield
-        except (RuntimeError, LookupError, TypeError, ValueError) as error:
-            raise ModelError(f"{self._path} is not a checkpoint of `hmnet train`") from error
+    def _damage_named(self) -> AbstractContextManager[None]:
+        message = f"{self._path} is not a checkpoint of `hmnet train`"
+        caught = RuntimeError, LookupError, TypeError, ValueError
+        return reraise(ModelError, message, *caught, cause=False)
 
 
 def _migrated(guess: Model, tensors: Mapping[str, Tensor]) -> Model:
-    """In the sizes of a run of format 1 or 2, whose ``start_from`` may have changed since."""
+    """Resize ``guess`` to fit a run of format 1 or 2, whose ``start_from`` may have changed."""
     if not isinstance(guess, HMNet):
         return guess
     arch = guess.spec.architecture
     arch = replace(
-        VARIANTS["nano"] if arch.pyramid else arch,  # which det-nano was
+        VARIANTS["nano"] if arch.pyramid else arch,  # det-nano was nano in those formats
         readout=len(tensors["backbone.memories.0.readout.norm.bias"]),
         detail=len(tensors.get("backbone.detail.to_fine.norm.bias", ())),
     )

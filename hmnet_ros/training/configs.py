@@ -1,4 +1,4 @@
-"""Recipes as YAML files: the paper's by name, and the user's own by path."""
+"""Recipes as YAML files: the bundled ones by name, and the user's own by path."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from hmnet_ros.errors import SettingError
+from hmnet_ros.errors import SettingError, reraise
 from hmnet_ros.training.recipe import Recipe
 
 CONFIGS = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
@@ -19,10 +19,8 @@ def read_config(name: str) -> dict[str, Any]:
     path = CONFIGS.get(name) or Path(name).expanduser()
     if not path.is_file():
         raise SettingError(f"the config {name} is neither a file nor one of {', '.join(CONFIGS)}")
-    try:
+    with reraise(SettingError, f"{path} is not YAML", yaml.YAMLError):
         document = yaml.compose(path.read_bytes())  # as text, since YAML takes 2e-4 for a word
-    except yaml.YAMLError as error:
-        raise SettingError(f"{path} is not YAML: {' '.join(str(error).split())}") from error
     if not isinstance(document, yaml.MappingNode):
         raise SettingError(f"{path} must hold lines such as `batch: 16`")
     declarations, settings = Recipe.declarations(), {}

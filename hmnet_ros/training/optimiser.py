@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
 
-from hmnet_ros.training.distributed import averaged
+from hmnet_ros.training.settings import OptimisationSettings
 
 _UNDECAYED = ("initial", "position_bias")
 _WEIGHT_DECAY = 0.03
-_GRADIENT_LIMIT = 5.0
+_MAX_GRADIENT_NORM = 5.0
 _PRETRAINED = tuple(f"backbone.encoder.{part}." for part in ("stem", "middle", "coarse"))
 _PRETRAINED_RATE = 0.3
-"""Of the learning rate, so that the image encoder keeps what it has learned elsewhere."""
+"""A factor on the learning rate, so that the image encoder keeps its pretrained features."""
+_FINAL_COSINE_RATE = 1e-7
 
 
 def _as_matrix(weight: Tensor) -> Tensor:
@@ -30,6 +33,8 @@ class Float32Muon(torch.optim.Muon):
         for group in self.param_groups:
             (a, b, c), momentum, rate = group["ns_coefficients"], group["momentum"], group["lr"]
             for weight in group["params"]:
+                if weight.grad is None:
+                    continue
                 mean = self.state[weight].setdefault("momentum_buffer", torch.zeros_like(weight))
                 update = weight.grad.lerp(mean.lerp_(weight.grad, 1 - momentum), momentum)
                 tall = weight.shape[0] > weight.shape[1]
@@ -42,71 +47,102 @@ class Float32Muon(torch.optim.Muon):
                 weight.sub_(x.T if tall else x, alpha=rate * as_adamw)
 
 
-class Optimiser:
-    """Puts the model's kernels in channels-last order, in which Muon can see them as matrices."""
+def rate_factor(settings: OptimisationSettings, iteration: int) -> float:
+    """The learning rate over its peak.
 
-    def __init__(self, model: nn.Module, kind: str) -> None:
+    AdamW follows a cosine. Muon has a short warm-up, a plateau, and a linear decay over the last
+    70%. Both are closed forms, since torch's own recurrences would round differently on resuming.
+    """
+    progress = iteration / settings.iterations
+    if settings.optimiser == "adamw":
+        floor = _FINAL_COSINE_RATE / settings.learning_rate
+        return floor + (1 - floor) * (1 + math.cos(math.pi * progress)) / 2
+    return min((iteration + 1) / min(100, settings.iterations / 10), 1, (1 - progress) / 0.7)
+
+
+class Optimiser:
+    """The torch optimisers and schedulers of one run, from its ``iteration`` on.
+
+    It puts the model's kernels in channels-last order, in which Muon can view them as matrices.
+    """
+
+    def __init__(self, model: nn.Module, settings: OptimisationSettings, iteration: int) -> None:
         model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._parameters = [p for p in model.parameters() if p.requires_grad]
         self._matrices: dict[Tensor, Tensor] = {}
-        self._limit = _GRADIENT_LIMIT if kind == "muon" else math.inf
-        self._optimisers: tuple[torch.optim.Optimizer, ...]
-        if kind == "adamw":
-            groups: list[Any] = [{"params": []}, {"params": [], "weight_decay": 0.0}]
-            for name, p in model.named_parameters():
-                if p.requires_grad:
-                    groups[p.ndim < 2 or name.endswith(_UNDECAYED)]["params"].append(p)
-            self._optimisers = (torch.optim.AdamW(groups, weight_decay=0.01, fused=True),)
-            return
-        weights = (m.weight for m in model.modules() if isinstance(m, nn.Linear | nn.Conv2d))
-        self._matrices = {
-            w: _as_matrix(w.detach()) for w in weights if w.requires_grad and min(w.shape[:2]) >= 8
-        }
-        rest = [p for p in self._parameters if p not in self._matrices]
-        pretrained = {p for name, p in model.named_parameters() if name.startswith(_PRETRAINED)}
+        if settings.optimiser == "adamw":
+            self._optimisers, self._max_norm = _adamw(model, settings.learning_rate), math.inf
+        else:
+            layers = (m for m in model.modules() if isinstance(m, nn.Linear | nn.Conv2d))
+            weights = (m.weight for m in layers if m.weight.requires_grad)
+            self._matrices = {w: _as_matrix(w.detach()) for w in weights if min(w.shape[:2]) >= 8}
+            self._optimisers = _muon_and_adamw(model, self._matrices, settings.learning_rate)
+            self._max_norm = _MAX_GRADIENT_NORM
+        self._schedulers = [
+            LambdaLR(optimiser, lambda steps: rate_factor(settings, iteration + steps))
+            for optimiser in self._optimisers
+        ]
 
-        def by_rate(pairs: list[tuple[Tensor, Tensor]]) -> list[dict[str, Any]]:
-            fresh, slow = ([x for p, x in pairs if (p in pretrained) == k] for k in (False, True))
-            return [{"params": fresh}] + [{"params": slow, "share": _PRETRAINED_RATE}] * bool(slow)
-
-        self._optimisers = (
-            Float32Muon(
-                by_rate([*self._matrices.items()]),
-                weight_decay=_WEIGHT_DECAY,
-                momentum=0.92,
-                adjust_lr_fn="match_rms_adamw",
-            ),
-            torch.optim.AdamW(
-                by_rate([(p, p) for p in rest]), betas=(0.9, 0.98), weight_decay=0.0, fused=True
-            ),
-        )
-
-    def step(self, learning_rate: float) -> bool:
-        """Apply the gradients, averaged over all processes of a ``torchrun``, and clear them.
+    def step(self) -> bool:
+        """Apply the gradients, clear them, and advance the schedule.
 
         Returns False, and changes no weight, if they are not finite.
         """
-        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
-        flat = averaged(torch.cat([gradient.reshape(-1) for gradient in gradients]))
-        norm = flat.norm()
-        if norm.isfinite():
-            flat *= (self._limit / norm).clamp(max=1)
-            parts = flat.split([p.numel() for p in self._parameters])
-            for parameter, gradient, part in zip(self._parameters, gradients, parts, strict=True):
-                parameter.grad = gradient.copy_(part.view(parameter.shape))
-                if parameter in self._matrices:
-                    self._matrices[parameter].grad = _as_matrix(gradient)
-            for optimiser in self._optimisers:
-                for group in optimiser.param_groups:
-                    group["lr"] = learning_rate * group.get("share", 1)
-                optimiser.step()
         for parameter in self._parameters:
-            parameter.grad = None
-        return bool(norm.isfinite())
+            if parameter.grad is None:  # unused in this batch, but momentum and decay go on
+                parameter.grad = torch.zeros_like(parameter)
+        finite = bool(nn.utils.clip_grad_norm_(self._parameters, self._max_norm).isfinite())
+        for weight, matrix in self._matrices.items():
+            assert weight.grad is not None
+            matrix.grad = _as_matrix(weight.grad)
+        for optimiser, scheduler in zip(self._optimisers, self._schedulers, strict=True):
+            if not finite:
+                optimiser.zero_grad()  # without gradients, its step does nothing
+            optimiser.step()
+            scheduler.step()
+        for tensor in (*self._parameters, *self._matrices.values()):
+            tensor.grad = None
+        return finite
 
     def state_dict(self) -> list[dict[str, Any]]:
         return [optimiser.state_dict() for optimiser in self._optimisers]
 
     def load_state_dict(self, states: list[dict[str, Any]]) -> None:
+        """Keeps the present learning rates, as a resumed run may be longer than it first was."""
         for optimiser, state in zip(self._optimisers, states, strict=True):
+            rates = [{k: g[k] for k in ("lr", "initial_lr")} for g in optimiser.param_groups]
             optimiser.load_state_dict(state)
+            for group, rate in zip(optimiser.param_groups, rates, strict=True):
+                group.update(rate)
+
+
+def _adamw(model: nn.Module, rate: float) -> list[torch.optim.Optimizer]:
+    groups: list[Any] = [{"params": []}, {"params": [], "weight_decay": 0.0}]
+    for name, p in model.named_parameters():
+        if p.requires_grad:
+            groups[p.ndim < 2 or name.endswith(_UNDECAYED)]["params"].append(p)
+    return [torch.optim.AdamW(groups, rate, weight_decay=0.01, fused=True)]
+
+
+def _muon_and_adamw(
+    model: nn.Module, matrices: dict[Tensor, Tensor], rate: float
+) -> list[torch.optim.Optimizer]:
+    """``matrices`` maps each weight that Muon updates to a view of it as a matrix."""
+    rest = [p for p in model.parameters() if p.requires_grad and p not in matrices]
+    pretrained = {p for name, p in model.named_parameters() if name.startswith(_PRETRAINED)}
+
+    def groups(parameters: Collection[Tensor]) -> list[dict[str, Any]]:
+        fresh = [matrices.get(p, p) for p in parameters if p not in pretrained]
+        slow = [matrices.get(p, p) for p in parameters if p in pretrained]
+        return [{"params": fresh}] + [{"params": slow, "lr": rate * _PRETRAINED_RATE}] * bool(slow)
+
+    return [
+        Float32Muon(
+            groups(matrices),
+            rate,
+            weight_decay=_WEIGHT_DECAY,
+            momentum=0.92,
+            adjust_lr_fn="match_rms_adamw",
+        ),
+        torch.optim.AdamW(groups(rest), rate, betas=(0.9, 0.98), weight_decay=0.0, fused=True),
+    ]

@@ -42,5 +42,5 @@ def load_pretrained(encoder: ImageEncoder, source: str) -> None:
             f"cannot load the pretrained encoder {source} ({cause}): give --pretrained the path "
             f"of the model.safetensors of {MOBILENET}, or use --start-from det-nano"
         ) from error
-    # A sum of polarities looks like the picture's edges, which these filters know.
+    # Summed polarities resemble a picture's edges, so the pretrained filters suit them too.
     encoder.stem.events.weight.mul_(0.3)[:, 1:2] += grey / 2

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections import defaultdict
+from collections.abc import Collection, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -26,8 +29,10 @@ from hmnet_ros.models.ceutrack import CEUTrack
 from hmnet_ros.models.hmnet import HMNet
 from hmnet_ros.models.weights import Model, load_weights, save_weights
 from hmnet_ros.training import distributed
+from hmnet_ros.training.applicability import check_settings_apply
 from hmnet_ros.training.checkpoints import Checkpoint, save_checkpoint
 from hmnet_ros.training.create_model import create_model
+from hmnet_ros.training.loading import Batch, Job, Loader, Sampler
 from hmnet_ros.training.metrics_logger import MetricsLogger
 from hmnet_ros.training.optimiser import Optimiser
 from hmnet_ros.training.recipe import Recipe
@@ -36,53 +41,67 @@ from hmnet_ros.training.samplers.pairs import PairSampler
 from hmnet_ros.training.samplers.snapshots import SnapshotSampler
 from hmnet_ros.training.samplers.stills import StillSampler
 from hmnet_ros.training.samplers.synthetic import SyntheticSampler
+from hmnet_ros.training.settings import FreezeSettings
 
-_SHARE_SAVING = 0.02
-"""Of the time. A small model is saved after every round, a large one every minute or so."""
+_MAX_SAVING_SHARE = 0.02
+"""The share of the time that checkpoints may take. A large model is saved about once a minute."""
+_FRAME_LAYERS = ("backbone.detail", "backbone.encoder", "head.still", "auxiliary")
+"""What ``stills`` trains, and ``freeze_detail`` freezes."""
 
 
 class Trainer:
-    """One run, kept in a folder. It goes on from the folder's checkpoint where there is one.
+    """One run, kept in a folder. It resumes from the folder's checkpoint if there is one.
 
-    A run is a series of rounds. A round's data derive from the number of its first iteration, so a
-    resumed run equals an unbroken one.
+    A run is a series of mini-epochs of up to 100 iterations, between which it can be saved. All
+    randomness in one is seeded by its first iteration, so a resumed run equals an unbroken one.
+
+    Args:
+        recipe: The settings that decide the result.
+        folder: Where the checkpoint, the log and the weights go.
+        device: auto, cpu, cuda or cuda:N.
+        workers: How many processes load data. None is 0 on the CPU, and up to 4 on CUDA.
+        preset: The settings that come from a bundled config, which need not apply to this run.
     """
 
-    def __init__(self, recipe: Recipe, folder: Path, device: str = "auto") -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        folder: Path,
+        device: str = "auto",
+        workers: int | None = None,
+        preset: Collection[str] = (),
+    ) -> None:
         self.recipe, self.iteration = recipe, 0
         self.weights_path, self._checkpoint = folder / "model.safetensors", folder / "checkpoint.pt"
-        self._logger, self._leads = MetricsLogger(folder), distributed.rank() == 0
+        self._logger, self._is_main = MetricsLogger(folder), distributed.rank() == 0
         self._device, self._save_due_s = choose_device(device), 0.0
-        dataset = None if recipe.task == "tracking" else _dataset(recipe.dataset, recipe)
-        self._validation = _dataset(recipe.validation, recipe, held_out=True)
-        torch.manual_seed(recipe.seed)
+        self._workers = _default_workers(self._device) if workers is None else workers
+        self._loader: Loader | None = None
+        dataset = _dataset(recipe.data.dataset, recipe) if recipe.task.hmnet else None
+        self._validation = _dataset(recipe.data.validation, recipe, held_out=True)
+        torch.manual_seed(recipe.optimisation.seed)
         self._labels, saved = dataset.digest() if dataset else "", None
         if self._checkpoint.exists():
             saved = Checkpoint(self._checkpoint, recipe, self._labels)
-            model, self.iteration = (
-                saved.model(lambda: self._likely_model(dataset)),
-                saved.iteration,
-            )
+            model = saved.model(lambda: self._likely_model(dataset))
+            self.iteration = saved.iteration
         else:
             refuse_existing(self.weights_path)
             model = create_model(recipe, dataset)
+            check_settings_apply(recipe, model, dataset, self._validation, preset)
         self.model = model.to(self._device).train()
-        _freeze(model, recipe)
-        self._data: PairSampler | SyntheticSampler | ClipSampler | StillSampler | SnapshotSampler
-        if isinstance(model, CEUTrack):
-            self._data = PairSampler(recipe, model)
-        else:
-            self._data = _sampler(
-                recipe, model, dataset.in_classes(model.spec.classes) if dataset else None
-            )
+        _freeze(model, recipe.freeze)
+        self._sampler = _sampler(recipe, model, dataset)
+        if isinstance(model, HMNet):
             if self._validation:
                 protocols.check_model(model.spec, self._validation)
             if self._device.type == "cpu":
                 compile_attention(model)
                 compile_depthwise(model)
-        self._optimiser = Optimiser(model, recipe.optimiser)
+        self._optimiser = Optimiser(model, recipe.optimisation, self.iteration)
         if saved:
             saved.restore(self._optimiser)
+        self._total_loss = distributed.total_loss(model)
 
     def _likely_model(self, dataset: Dataset | PictureDataset | None) -> Model:
         """A finished run's weights know its classes, which its labels may since have renumbered."""
@@ -92,40 +111,58 @@ class Trainer:
 
     def run(self) -> None:
         """Train to the end, and write the weights."""
-        total, hidden = self.recipe.iterations, None if self._leads else True
-        with (
-            closing(self._logger),
-            tqdm(total=total, initial=self.iteration, disable=hidden) as bar,
-        ):
+        total, hidden = self.recipe.optimisation.iterations, None if self._is_main else True
+        with closing(self), tqdm(total=total, initial=self.iteration, disable=hidden) as bar:
             while self.iteration < total:
-                bar.set_postfix(self.train_round(), refresh=False)
+                bar.set_postfix(self.train_mini_epoch(), refresh=False)
                 bar.update(self.iteration - bar.n)
-        if self._leads:
+        if self._is_main:
             save_weights(self.model, self.weights_path)
 
-    def train_round(self) -> dict[str, float]:
-        """Train one round, and save it if that is due. Returns the mean of each loss term."""
-        recipe, started_s, before = self.recipe, time.monotonic(), self.iteration
-        torch.manual_seed(Rng(f"{recipe.seed} {before} {distributed.rank()}").child_seed())
-        losses = self._data.round(before, Rng(f"{recipe.seed} {before}"))
-        history, skipped = defaultdict(list), 0
-        while self.iteration < recipe.iterations:
-            with torch.autocast(self._device.type, torch.bfloat16, recipe.precision == "bfloat16"):
-                terms = next(losses, None)
-            if terms is None:
-                break
-            if terms:  # a segment may hold no label
-                torch.stack(list(terms.values())).sum().backward()
-            applied = self._optimiser.step(recipe.learning_rate_at(self.iteration))
+    def close(self) -> None:
+        """Stop the workers, and close the log."""
+        if self._loader:
+            self._loader.close()
+        self._loader = None
+        self._logger.close()
+
+    def train_mini_epoch(self) -> dict[str, float]:
+        """Train one mini-epoch, and save it if that is due. Returns the mean of each loss term."""
+        settings, started_s, before = self.recipe.optimisation, time.monotonic(), self.iteration
+        self._loader = self._loader or Loader(
+            partial(self._jobs_from, before),
+            self._sampler.cache_size,
+            self._workers,
+            settings.batch // distributed.world_size(),
+        )
+        torch.manual_seed(Rng(f"{settings.seed} {before} {distributed.rank()}").child_seed())
+        history, skipped, mixed = defaultdict(list), 0, settings.precision == "bfloat16"
+        for batch in self._mini_epoch(before):
+            loaded = self._loader.results(batch.jobs)
+            with torch.autocast(self._device.type, torch.bfloat16, mixed):
+                loss, terms = self._total_loss(partial(batch.loss, loaded))
+            loss.backward()
+            applied = self._optimiser.step()
             self.iteration, skipped = self.iteration + 1, skipped + (not applied)
-            for name, term in terms.items() if applied else ():
-                history[name].append(term.item())
+            for name, value in terms.items() if applied else ():
+                history[name].append(value)
         self._check_progress(skipped, self.iteration - before)
         means = {name: round(fmean(values), 4) for name, values in history.items()}
         means |= {"skipped": skipped} if skipped else {}
-        if self._leads:
+        if self._is_main:
             self._record(before, means | {"seconds": round(time.monotonic() - started_s, 2)})
         return means
+
+    def _mini_epoch(self, iteration: int) -> list[Batch]:
+        settings = self.recipe.optimisation
+        batches = self._sampler.mini_epoch(iteration, Rng(f"{settings.seed} {iteration}"))
+        return batches[: settings.iterations - iteration]
+
+    def _jobs_from(self, iteration: int) -> Iterator[Job]:
+        while batches := self._mini_epoch(iteration):
+            iteration += len(batches)
+            for batch in batches:
+                yield from batch.jobs
 
     def _check_progress(self, skipped: int, steps: int) -> None:
         """Raises :class:`TrainingError` before a diverged model can replace the checkpoint."""
@@ -138,9 +175,10 @@ class Trainer:
             "unchanged. Start again in another folder, with a lower --learning-rate"
         )
 
-    def _record(self, before: int, figures: dict[str, float]) -> None:
-        done, every = self.iteration == self.recipe.iterations, self.recipe.validate_every
-        self._logger.add(self.iteration, figures)
+    def _record(self, before: int, metrics: dict[str, float]) -> None:
+        done = self.iteration == self.recipe.optimisation.iterations
+        every = self.recipe.data.validate_every
+        self._logger.add(self.iteration, metrics)
         if self._validation and (done or self.iteration // every > before // every):
             self._validate(self._validation)
         started_s = time.monotonic()
@@ -154,7 +192,7 @@ class Trainer:
                 self._optimiser,
             )
             self._logger.write()
-            self._save_due_s = started_s + (time.monotonic() - started_s) / _SHARE_SAVING
+            self._save_due_s = started_s + (time.monotonic() - started_s) / _MAX_SAVING_SHARE
 
     def _validate(self, dataset: Dataset | PictureDataset) -> None:
         with TemporaryDirectory() as folder:
@@ -167,41 +205,45 @@ class Trainer:
             tqdm.write(f"iteration {self.iteration}: {metric} {value:.3f} on {name}")
 
 
-def _freeze(model: nn.Module, recipe: Recipe) -> None:
+def _default_workers(device: torch.device) -> int:
+    """On the CPU, workers would only take cores from the model."""
+    return 0 if device.type == "cpu" else min(4, (os.cpu_count() or 1) - 1)
+
+
+def _freeze(model: nn.Module, settings: FreezeSettings) -> None:
     for name, layer in model.named_modules():
-        of_detail = name.startswith(
-            ("backbone.detail", "backbone.encoder", "head.still", "auxiliary")
-        )
-        frozen = recipe.freeze_detail if of_detail else recipe.stills
-        frozen |= recipe.freeze_encoder and name.startswith("backbone.encoder")
+        frozen = settings.freeze_detail if name.startswith(_FRAME_LAYERS) else settings.stills
+        frozen |= settings.freeze_encoder and name.startswith("backbone.encoder")
         for parameter in layer.parameters(recurse=False):
             parameter.requires_grad_(not frozen)
-        if (frozen or recipe.freeze_norm) and isinstance(layer, nn.BatchNorm2d | nn.Dropout):
+        if (frozen or settings.freeze_norm) and isinstance(layer, nn.BatchNorm2d | nn.Dropout):
             layer.eval()
 
 
-def _sampler(
-    recipe: Recipe, model: HMNet, dataset: Dataset | PictureDataset | None
-) -> SyntheticSampler | ClipSampler | StillSampler | SnapshotSampler:
+def _sampler(recipe: Recipe, model: Model, dataset: Dataset | PictureDataset | None) -> Sampler:
+    if isinstance(model, CEUTrack):
+        return PairSampler(recipe, model)
+    dataset = dataset.in_classes(model.spec.classes) if dataset else None
     if isinstance(dataset, Dataset):
-        if recipe.stills:
+        if recipe.freeze.stills:
             raise SettingError(
-                f"stills needs pictures or no dataset, and {recipe.dataset} has events"
+                f"stills trains on pictures or generated scenes, but {recipe.data.dataset} holds "
+                "event recordings"
             )
         return ClipSampler(recipe, model, dataset)
-    if recipe.stills and model.spec.architecture.pyramid:
+    if not recipe.freeze.stills:
+        return SyntheticSampler(recipe, model, dataset)
+    if model.spec.architecture.pyramid:
         return SnapshotSampler(recipe, model, dataset)
-    return (
-        StillSampler(recipe, model) if recipe.stills else SyntheticSampler(recipe, model, dataset)
-    )
+    return StillSampler(recipe, model)
 
 
 def _dataset(path: str, recipe: Recipe, held_out: bool = False) -> Dataset | PictureDataset | None:
     if not path:
         return None
-    dataset = find_dataset(Path(path), recipe.classes, held_out)
+    dataset = find_dataset(Path(path), recipe.data.classes, held_out)
     if dataset is None:
         raise SettingError(f"{path} is not {LAYOUTS}. A tracker's dataset needs --task tracking")
-    if dataset.spec.task != recipe.task:
+    if dataset.spec.task != recipe.model.task:
         raise SettingError(f"{path} is for {dataset.spec.task}: add --task {dataset.spec.task}")
     return dataset

@@ -27,18 +27,18 @@ def cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor | None) -> Ten
 def segmentation_loss(
     logits: Tensor, auxiliary: Tensor, labels: Tensor, weights: Tensor | None = None
 ) -> dict[str, Tensor]:
-    """The paper's: cross-entropy against (images, height, width), and 0.4 of the auxiliary's."""
+    """The paper's cross-entropy of both heads. ``labels`` is (images, height, width)."""
     main, other = (cross_entropy(x, labels, weights) for x in (logits, auxiliary))
     return {"labels": main, "auxiliary": 0.4 * other}
 
 
 def overlap_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    """One less the batch's mean soft IoU, in which a rare class counts as much as a common one."""
+    """One minus the batch's mean soft IoU, in which a rare class counts as much as a common one."""
     labelled = (labels != UNLABELLED)[:, None]
-    chances = resize(logits.float(), like=labelled).softmax(1) * labelled
+    probabilities = resize(logits.float(), like=labelled).softmax(1) * labelled
     true = labels[:, None] == torch.arange(logits.shape[1], device=labels.device)[:, None, None]
-    shared = (chances * true).sum((0, 2, 3))
-    either = chances.sum((0, 2, 3)) + true.sum((0, 2, 3)) - shared
+    shared = (probabilities * true).sum((0, 2, 3))
+    either = probabilities.sum((0, 2, 3)) + true.sum((0, 2, 3)) - shared
     return 1 - ((shared + 1) / (either + 1)).mean()
 
 
@@ -59,6 +59,6 @@ def depth_loss(raw: Tensor, depth_m: Tensor, range_m: tuple[float, float]) -> di
 
 
 def sky_loss(raw: Tensor, depth_m: Tensor, range_m: tuple[float, float]) -> Tensor:
-    """Draws what lies past the range to its far end. The paper's loss leaves it at any depth."""
+    """Pulls pixels beyond the range to its far end. The paper's loss leaves them unsupervised."""
     beyond = (depth_m > range_m[1])[:, None]
     return ((1 - resize(raw.float(), like=beyond).sigmoid()).square() * beyond).mean()

@@ -10,20 +10,11 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from hmnet_ros.datasets.labels import Labels
+from hmnet_ros.geometry.boxes import iou
 from hmnet_ros.models.hmnet.detection import OBJECT, decode_boxes
 
 _CENTRE_RADIUS = 2.5
 _BEST_IOUS = 10
-
-
-def iou(a: Tensor, b: Tensor) -> Tensor:
-    """Intersection over union of boxes that broadcast against each other."""
-    ax1, ay1, ax2, ay2 = a.unbind(-1)
-    bx1, by1, bx2, by2 = b.unbind(-1)
-    width = (torch.minimum(ax2, bx2) - torch.maximum(ax1, bx1)).clamp(min=0)
-    height = (torch.minimum(ay2, by2) - torch.maximum(ay1, by1)).clamp(min=0)
-    shared = width * height
-    return shared / ((ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared + 1e-9)
 
 
 def _any_by_image(flags: Tensor, image: Tensor, images: int) -> Tensor:
@@ -33,7 +24,7 @@ def _any_by_image(flags: Tensor, image: Tensor, images: int) -> Tensor:
 
 @torch.no_grad()
 def assign(raw: Tensor, anchors: Tensor, boxes: Tensor, class_ids: Tensor, real: Tensor) -> Tensor:
-    """The object that each candidate answers for, or -1: (images, candidates).
+    """The index of the object that each candidate must predict, or -1: (images, candidates).
 
     ``boxes``, ``class_ids`` and ``real`` are (images, objects, ...). Padding is not ``real``.
     """
@@ -47,23 +38,23 @@ def assign(raw: Tensor, anchors: Tensor, boxes: Tensor, class_ids: Tensor, real:
     eligible = _any_by_image(inside | near, image, len(raw))[image]
 
     overlap = iou(box, decode_boxes(raw, anchors)[image]) * eligible
-    chances = raw[..., OBJECT:].sigmoid().transpose(1, 2)
-    score = (chances[:, 1:] * chances[:, :1]).sqrt().clamp(1e-7, 1 - 1e-7)
+    probabilities = raw[..., OBJECT:].sigmoid().transpose(1, 2)
+    score = (probabilities[:, 1:] * probabilities[:, :1]).sqrt().clamp(1e-7, 1 - 1e-7)
     absent = -torch.log1p(-score)  # the cross-entropy of each class if it is not the label
     class_cost = (absent.sum(1, keepdim=True) - absent - score.log())[image, class_ids[image, slot]]
     cost = class_cost - 3 * (overlap + 1e-7).log() + 1e5 * ~(inside & near)
     cost = cost.masked_fill(~eligible, torch.inf)
 
-    most = min(_BEST_IOUS, cost.shape[1])
-    wanted = overlap.topk(most).values.sum(1, keepdim=True).int().clamp(min=1)
-    cheapest = cost.topk(most, largest=False).indices
-    claims = torch.zeros_like(eligible).scatter(
-        1, cheapest, torch.arange(most, device=raw.device) < wanted
+    top_k = min(_BEST_IOUS, cost.shape[1])
+    dynamic_k = overlap.topk(top_k).values.sum(1, keepdim=True).int().clamp(min=1)
+    cheapest = cost.topk(top_k, largest=False).indices
+    matches = torch.zeros_like(eligible).scatter(
+        1, cheapest, torch.arange(top_k, device=raw.device) < dynamic_k
     )
-    offers = raw.new_full((*real.shape, raw.shape[1]), torch.inf)
-    offers[image, slot] = cost.masked_fill(~claims, torch.inf)
-    price, winner = offers.min(1)
-    return torch.where(price.isfinite(), winner, -1)
+    matched_cost = raw.new_full((*real.shape, raw.shape[1]), torch.inf)
+    matched_cost[image, slot] = cost.masked_fill(~matches, torch.inf)
+    best_cost, best_object = matched_cost.min(1)
+    return torch.where(best_cost.isfinite(), best_object, -1)
 
 
 def detection_loss(
@@ -84,17 +75,17 @@ def detection_loss(
         [raw[..., :2], raw[..., 2:OBJECT].clamp(max=8), raw[..., OBJECT:]], dim=-1
     ).float()
     boxes, class_ids, ignored = padded(0).float(), padded(1), padded(2)
-    # Ignored objects claim candidates too, and everything near them then goes unjudged.
-    owner = assign(raw, anchors, boxes, class_ids, boxes[..., 2] > boxes[..., 0])
-    positive = (owner >= 0) & ~ignored.gather(1, owner.clamp(min=0))
+    # Ignored objects are assigned candidates too. Those, and any that overlap them, get no loss.
+    assigned = assign(raw, anchors, boxes, class_ids, boxes[..., 2] > boxes[..., 0])
+    positive = (assigned >= 0) & ~ignored.gather(1, assigned.clamp(min=0))
     with torch.no_grad():
         image, slot = ignored.nonzero(as_tuple=True)
         like_ignored = iou(boxes[image, slot, None], decode_boxes(raw, anchors)[image]) > 0.4
-        spared = _any_by_image(like_ignored, image, len(raw))
-    judged = positive | ((owner < 0) & ~spared)
+        near_ignored = _any_by_image(like_ignored, image, len(raw))
+    supervised = positive | ((assigned < 0) & ~near_ignored)
 
     image, candidate = positive.nonzero(as_tuple=True)
-    chosen, slot = raw[image, candidate], owner[image, candidate]
+    chosen, slot = raw[image, candidate], assigned[image, candidate]
     overlap = iou(decode_boxes(chosen, anchors[candidate]), boxes[image, slot])
     class_target = (
         F.one_hot(class_ids[image, slot], raw.shape[-1] - OBJECT - 1) * overlap.detach()[:, None]
@@ -103,7 +94,7 @@ def detection_loss(
     terms = {
         "box": 5 * (1 - overlap**2).sum(),
         "object": cross_entropy(
-            raw[..., OBJECT], positive.float(), judged.float(), reduction="sum"
+            raw[..., OBJECT], positive.float(), supervised.float(), reduction="sum"
         ),
         "class": cross_entropy(chosen[:, OBJECT + 1 :], class_target, reduction="sum"),
     }

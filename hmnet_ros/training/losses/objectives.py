@@ -1,8 +1,8 @@
-"""Each task's loss, as the training loop sees it."""
+"""Runs an HMNet's head or image layers on a batch, and gives the loss terms by name."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,6 @@ from torch import Tensor
 from hmnet_ros.datasets.labels import Labels
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.models.hmnet import HMNet
-from hmnet_ros.models.hmnet.dense import SegmentationHead
 from hmnet_ros.models.hmnet.detection import anchors
 from hmnet_ros.models.hmnet.layers import channels_first
 from hmnet_ros.training import distributed
@@ -28,102 +27,138 @@ from hmnet_ros.training.losses.dense import (
     sky_loss,
 )
 from hmnet_ros.training.losses.detection import detection_loss
-from hmnet_ros.training.recipe import Recipe
+from hmnet_ros.training.settings import LossSettings
 
 _OVERLAP_WEIGHT = 2.0
 _AUXILIARY_WEIGHT = 0.15
 
+Terms = dict[str, Tensor]
+Sensor = tuple[int, int]
+Objective = Callable[
+    [HMNet, Sequence[Tensor], Sequence[Any], Sensor, LossSettings], tuple[Terms, int]
+]
+"""A task's loss terms, and the number of things (boxes, pixels, images) that they are means of."""
 
-def loss_terms(
+
+def head_terms(
+    objective: Objective,
     model: HMNet,
     readouts: Sequence[Tensor],
     labels: Sequence[Any],
-    sensor: tuple[int, int],
-    recipe: Recipe,
-) -> dict[str, Tensor]:
-    """Run the head on a batch of readouts, and compare it with their labels.
+    sensor: Sensor,
+    settings: LossSettings,
+) -> Terms:
+    """Run the head on a batch of readouts, and compare its output with their labels.
 
-    Each process of a ``torchrun`` weighs in by its share of what the loss is a mean over, so that
-    the mean of their gradients is that of one whole batch.
+    Under ``torchrun``, each process's terms are weighted by its share of the labelled things, so
+    that the mean of the processes' gradients is the gradient of the whole batch.
 
     Args:
-        model: Whose head and task.
-        readouts: One batch for each level.
-        labels: One for each image, of which there may be none. Maps may be thinned out evenly.
+        objective: That of the model's task.
+        model: The model in training.
+        readouts: One batch for each memory.
+        labels: One for each image, of which there may be none. Maps may be subsampled evenly.
         sensor: The width and height that the labels cover.
-        recipe: Its ``class_balance`` weighs a segmentation class by its share of the batch, to the
-            minus that power, and any also adds the overlap loss.
+        settings: Those of the loss.
     """
-    terms, count = _own_terms(model, readouts, labels, sensor, recipe) if labels else ({}, 0)
+    terms, count = objective(model, readouts, labels, sensor, settings) if labels else ({}, 0)
     device = next(model.parameters()).device
     mean_count = distributed.averaged(torch.tensor(float(count), device=device))
-    mean_count = mean_count.clamp(min=1 / distributed.count())
+    mean_count = mean_count.clamp(min=1 / distributed.world_size())
     return {name: term * max(count, 1) / mean_count for name, term in terms.items()}
 
 
-def _own_terms(
+def detection_terms(
     model: HMNet,
     readouts: Sequence[Tensor],
-    labels: Sequence[Any],
-    sensor: tuple[int, int],
-    recipe: Recipe,
-) -> tuple[dict[str, Tensor], int]:
-    spec, raw = model.spec, model.head(*readouts)
-    rows, columns = spec.architecture.head_grid(*sensor)
-    stride = spec.architecture.head_stride
-    auxiliary = raw
-    if isinstance(model.head, SegmentationHead):
-        auxiliary = model.head.auxiliary(channels_first(readouts[0]))
+    labels: Sequence[Labels],
+    sensor: Sensor,
+    settings: LossSettings,
+) -> tuple[Terms, int]:
+    arch, raw = model.spec.architecture, model.head(*readouts)
     with torch.autocast(raw.device.type, enabled=False):
-        if spec.task == "detection":
-            cells = anchors((rows, columns), stride, spec.architecture.candidate_levels)
-            return detection_loss(raw, cells.to(raw.device), labels)
+        cells = anchors(arch.head_grid(*sensor), arch.head_stride, arch.candidate_levels)
+        return detection_loss(raw, cells.to(raw.device), labels)
+
+
+def segmentation_terms(
+    model: HMNet,
+    readouts: Sequence[Tensor],
+    labels: Sequence[NDArray[Any]],
+    sensor: Sensor,
+    settings: LossSettings,
+) -> tuple[Terms, int]:
+    classes, raw = len(model.spec.classes), model.head(*readouts)
+    auxiliary = model.get_submodule("head.auxiliary")(channels_first(readouts[0]))
+    with torch.autocast(raw.device.type, enabled=False):
         maps = torch.from_numpy(np.stack(labels)).to(raw.device)
-        cell = stride // round(sensor[0] / maps.shape[2])
-        overhang = 0, columns * cell - maps.shape[2], 0, rows * cell - maps.shape[1]
-        if spec.task == "depth":
-            padded = F.pad(maps, overhang, value=torch.nan)
-            terms = depth_loss(raw, padded, spec.depth_range_m)
-            if recipe.sky_weight:
-                terms["sky"] = recipe.sky_weight * sky_loss(raw, padded, spec.depth_range_m)
-            return terms, len(maps)
         pixels = maps.flatten().bincount(minlength=UNLABELLED)[:UNLABELLED]
-        if pixels[len(spec.classes) :].any():
-            raise RecordingError(f"a label holds a value past the {len(spec.classes)} classes")
+        if pixels[classes:].any():
+            raise RecordingError(
+                f"a class mask holds the value {int(pixels.nonzero().max())}, but the model's "
+                f"{classes} classes are numbered from 0, and {UNLABELLED} marks unlabelled pixels"
+            )
         if not pixels.any():
             return {}, 0
-        weights = class_weights(maps, len(spec.classes), recipe.class_balance)
-        maps = F.pad(maps, overhang, value=UNLABELLED)
+        weights = class_weights(maps, classes, settings.class_balance)
+        maps = _padded_to_cells(maps, model, sensor, UNLABELLED)
         terms = segmentation_loss(raw, auxiliary, maps, weights)
-        return terms | _overlap_term(raw, maps, recipe), int(pixels.sum())
+        return terms | _overlap_term(raw, maps, settings), int(pixels.sum())
 
 
-def still_terms(model: HMNet, frames: Tensor, maps: Tensor, recipe: Recipe) -> dict[str, Tensor]:
-    """The loss of what the frame detail alone makes of some normalised frames."""
+def depth_terms(
+    model: HMNet,
+    readouts: Sequence[Tensor],
+    labels: Sequence[NDArray[Any]],
+    sensor: Sensor,
+    settings: LossSettings,
+) -> tuple[Terms, int]:
+    range_m, raw = model.spec.depth_range_m, model.head(*readouts)
+    with torch.autocast(raw.device.type, enabled=False):
+        maps = torch.from_numpy(np.stack(labels)).to(raw.device)
+        maps = _padded_to_cells(maps, model, sensor, torch.nan)
+        terms = depth_loss(raw, maps, range_m)
+        if settings.sky_weight:
+            terms["sky"] = settings.sky_weight * sky_loss(raw, maps, range_m)
+        return terms, len(maps)
+
+
+def _padded_to_cells(maps: Tensor, model: HMNet, sensor: Sensor, value: float) -> Tensor:
+    """Extend (images, height, width) labels to the head's grid, which may overhang the sensor."""
+    arch = model.spec.architecture
+    rows, columns = arch.head_grid(*sensor)
+    cell = arch.head_stride // round(sensor[0] / maps.shape[2])
+    overhang = 0, columns * cell - maps.shape[2], 0, rows * cell - maps.shape[1]
+    return F.pad(maps, overhang, value=value)
+
+
+def still_terms(model: HMNet, frames: Tensor, maps: Tensor, settings: LossSettings) -> Terms:
+    """The segmentation loss of the frame detail branch alone, on normalised frames."""
     detail, still = model.get_submodule("backbone.detail"), model.get_submodule("head.still")
     raw = still(channels_first(detail(frames)))
     with torch.autocast(raw.device.type, enabled=False):
-        weights = class_weights(maps, len(model.spec.classes), recipe.class_balance)
-        return {"labels": cross_entropy(raw, maps, weights)} | _overlap_term(raw, maps, recipe)
+        weights = class_weights(maps, len(model.spec.classes), settings.class_balance)
+        return {"labels": cross_entropy(raw, maps, weights)} | _overlap_term(raw, maps, settings)
 
 
 def snapshot_terms(
     model: HMNet,
     images: tuple[Tensor, Tensor],
-    boxes: Sequence[Labels],
+    boxes: Sequence[Labels] | None,
     maps: Mapping[int, tuple[NDArray[np.uint8], NDArray[np.float32]]],
-) -> dict[str, Tensor]:
-    """The loss of what the image encoder alone makes of some frames and event surfaces.
+) -> Terms:
+    """The loss of the image encoder alone, on a batch of frames and event surfaces.
 
-    ``maps`` has the class mask and the depth of those images that have any. They are not the
-    detector's task, but keep its encoder fit for segmentation and depth.
+    ``boxes`` is None for a model that does not detect. ``maps`` holds the class mask and the depth
+    of the images that have them, by index. They train an auxiliary head, which keeps a detector's
+    encoder fit for segmentation and depth.
     """
     pyramid, _ = model.get_submodule("backbone.encoder")(*images)
     raw = model.get_submodule("backbone.detail")(pyramid)
     dense = channels_first(model.get_submodule("auxiliary")(pyramid[list(maps)]))
     with torch.autocast(raw.device.type, enabled=False):
-        terms: dict[str, Tensor] = {}
-        if model.spec.task == "detection":
+        terms: Terms = {}
+        if boxes is not None:
             cells = anchors(raw.shape[1:3], model.spec.architecture.head_stride, 1).to(raw.device)
             terms, _ = detection_loss(raw.flatten(1, 2), cells, boxes)
         if maps:
@@ -136,5 +171,5 @@ def snapshot_terms(
     return terms
 
 
-def _overlap_term(raw: Tensor, maps: Tensor, recipe: Recipe) -> dict[str, Tensor]:
-    return {"overlap": _OVERLAP_WEIGHT * overlap_loss(raw, maps)} if recipe.class_balance else {}
+def _overlap_term(raw: Tensor, maps: Tensor, settings: LossSettings) -> Terms:
+    return {"overlap": _OVERLAP_WEIGHT * overlap_loss(raw, maps)} if settings.class_balance else {}

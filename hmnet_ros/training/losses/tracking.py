@@ -5,6 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from hmnet_ros.geometry.boxes import area, intersection
+
 _L1_WEIGHT = 14
 
 
@@ -24,13 +26,10 @@ def _corners(centre: Tensor, size: Tensor) -> Tensor:
 
 
 def generalised_iou(a: Tensor, b: Tensor) -> Tensor:
-    def area(low: Tensor, high: Tensor) -> Tensor:
-        return (high - low).clamp(min=0).prod(-1)
-
-    (a_low, a_high), (b_low, b_high) = a.chunk(2, -1), b.chunk(2, -1)
-    shared = area(a_low.maximum(b_low), a_high.minimum(b_high))
-    union = area(a_low, a_high) + area(b_low, b_high) - shared
-    return shared / union + union / area(a_low.minimum(b_low), a_high.maximum(b_high)) - 1
+    shared = intersection(a, b)
+    union = area(a) + area(b) - shared
+    hull = torch.cat([a.minimum(b)[..., :2], a.maximum(b)[..., 2:]], -1)
+    return shared / union + union / area(hull) - 1
 
 
 def tracking_loss(maps: Tensor, boxes: Tensor, present: Tensor) -> dict[str, Tensor]:
@@ -38,7 +37,7 @@ def tracking_loss(maps: Tensor, boxes: Tensor, present: Tensor) -> dict[str, Ten
 
     Args:
         maps: The network's output.
-        boxes: Centre and size, as shares of the search crop.
+        boxes: Centre and size, as fractions of the search crop.
         present: Whether the target is in the crop. If not, every score should be zero.
     """
     grid, score = maps.shape[-1], maps[:, 0]

@@ -1,1 +1,1 @@
-"""What a model trains on: batches of clips, pictures and pairs."""
+"""What a model trains on. Each sampler plans batches, as ``loading.Sampler`` describes."""

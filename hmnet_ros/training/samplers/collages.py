@@ -25,11 +25,11 @@ from hmnet_ros.simulation.collage import (
 )
 
 _CACHED_PICTURES = 8192
-_CUT_OUTS_A_CLASS = 700
+_CUT_OUTS_PER_CLASS = 700
 _MIN_CUT_OUT_PX = 50
 _GRABCUT_PX = 64
 _MARGIN_PX = 24
-"""Of the background around the view, for the camera to move into."""
+"""How far the background reaches past the view, so that the camera can move."""
 _DOUBTFUL = 0.3
 """The visible share that is given to an ignored object, so that it stays ignored."""
 
@@ -46,7 +46,7 @@ class CollageGenerator:
     """Most collages show an object of a random class at a size at which a sensor would see it."""
 
     def __init__(self, dataset: PictureDataset) -> None:
-        self._dataset = dataset  # whose unpacked files last only as long as it does
+        self._dataset = dataset  # held because its unpacked files are deleted with it
         self._pictures = pictures = dataset.pictures
         self._grey = lru_cache(_CACHED_PICTURES)(self._read)
         self._cut_out = lru_cache(None)(self._segment)
@@ -59,10 +59,10 @@ class CollageGenerator:
                 self._isolated[labels.class_ids[i]].append((number, i))
         for pool in self._isolated:
             Rng(0).shuffle(pool)
-            del pool[_CUT_OUTS_A_CLASS:]
+            del pool[_CUT_OUTS_PER_CLASS:]
 
     def generate(self, rng: Rng, size: tuple[int, int], duration_s: float) -> Collage:
-        """With a duration of 0, a single view, which is cheaper."""
+        """A duration of 0 gives a collage without motion, which is cheaper."""
         moves = duration_s > 0 and rng.bernoulli(0.82)
         camera = Motion.draw(rng, 280) if moves else Motion()
         margin = _MARGIN_PX * moves
@@ -145,7 +145,7 @@ class CollageGenerator:
     def _foreground(
         self, rng: Rng, size: tuple[int, int], light: NDArray[np.float32], level: float
     ) -> Layer:
-        """A cut-out, or a blob of any picture, so that being pasted or moving says nothing."""
+        """A cut-out object or a random blob, so that pasting and motion do not betray objects."""
         (pool,) = rng.choices(self._isolated, [len(pool) for pool in self._isolated])
         pixels, opacity, class_id = self._cut_out(*rng.choice(pool))
         boxes = np.array([[0.0, 0, 1, 1]])

@@ -1,10 +1,10 @@
-"""What a detector's image encoder trains on: single instants, at a fraction of a stream's cost."""
+"""Batches of single instants, which train the mobile variant's image encoder cheaply."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -20,23 +20,26 @@ from hmnet_ros.events import SECOND, STEP_NS, Events
 from hmnet_ros.models.hmnet import HMNet
 from hmnet_ros.models.hmnet.snapshot import Surface, advance_surface, blank_surface, is_clear
 from hmnet_ros.simulation.sensor import Brightness, Exposure, FrameFault, Noise, SensorParams
-from hmnet_ros.training.distributed import own_lanes
+from hmnet_ros.training.distributed import local_elements
+from hmnet_ros.training.loading import Batch, Job
 from hmnet_ros.training.losses.objectives import snapshot_terms
 from hmnet_ros.training.recipe import Recipe
 from hmnet_ros.training.samplers.collages import CollageGenerator
 from hmnet_ros.training.samplers.synthetic_clips import SyntheticClip, visible_labels
+from hmnet_ros.training.tasks import HMNET_TASKS
 
-_WINDOWS = ((224, 128), (192, 160), (128, 240))
+_CROPS = ((224, 128), (192, 160), (128, 240))
 _WHOLE = (336, 256)
-_CLIP_STEPS, _STEPS_A_SHOT = 36, 3
-_BATCHES_A_ROUND = 20
-_CLIPS_A_LANE = 5
+_CLIP_STEPS, _STEPS_PER_RENDER = 36, 3
+_MINI_EPOCH_BATCHES = 20
+_POOL_SIZE = 5
+"""Each batch element draws from this many clips of its own, which are replaced one by one."""
 _RIGS = {"drive": 30, "elevated": 30, "drone": 5, "walk": 15, "street": 10, "indoor": 10}
-"""Views from above are rare among photographs."""
+"""How often each rig is drawn. Views from above are favoured, as photographs seldom show them."""
 _MOVING_SHARE = 0.3
-"""Of the pictures, which get a poor frame or none. A clear frame is read without its events."""
+"""The share of pictures that get events, and a poor frame or none. The rest are clear frames."""
 _CLEAR_SHARE = 0.45
-"""Of the generated scenes, those with a clear frame."""
+"""The share of generated scenes that get a clear frame, which is read without its events."""
 
 
 class Snapshot(NamedTuple):
@@ -47,90 +50,119 @@ class Snapshot(NamedTuple):
 
 
 class SnapshotSampler:
-    """Each is a frame with the event surface of its time. Either may show nothing."""
+    """A sample is a frame with the event surface of its time. Either of them may be blank."""
 
     def __init__(self, recipe: Recipe, model: HMNet, dataset: PictureDataset | None) -> None:
-        self._recipe, self._model, self._lanes = recipe, model, own_lanes(recipe.batch)
-        self._device, self._scenes = next(model.parameters()).device, recipe.scenes(model.spec.lens)
+        self._recipe, self._model = recipe, model
+        self._elements = local_elements(recipe.optimisation.batch)
+        self._scenes = recipe.scenes.generator(model.spec.lens)
         self._collages = CollageGenerator(dataset) if dataset else None
-        self._generated_share = recipe.generated_share if dataset else 1.0
-        self._clip = lru_cache(10 * _CLIPS_A_LANE * len(self._lanes))(self._film)
+        self._generated_share = recipe.data.generated_share if dataset else 1.0
+        self.cache_size = 10 * _POOL_SIZE * len(self._elements)
 
-    def round(self, iteration: int, rng: Rng) -> Iterator[dict[str, Tensor]]:
-        recipe, spec = self._recipe, self._model.spec
-        for number in range(iteration, iteration + _BATCHES_A_ROUND):
-            share, seed = recipe.full_size_share_at(number), rng.child_seed()
-            if rng.bernoulli(share):  # each costs three windows
-                size, lanes, so_far = _WHOLE, self._lanes[::2], number * share / 2
-            else:
-                size, lanes = rng.choice(_WINDOWS), self._lanes
-                so_far = number * (1 - share / 2) / len(_WINDOWS)
-            samples = [self.sample(n, so_far, size, Rng(f"{seed} {n}")) for n in lanes]
-            pixels = torch.stack([spec.prepare_frame(each.pixels, *size) for each in samples])
-            surfaces = torch.from_numpy(np.stack([each.surface for each in samples]))
-            yield snapshot_terms(
-                self._model,
-                (pixels.to(self._device), surfaces.to(self._device)),
-                [each.labels for each in samples],
-                {i: each.maps for i, each in enumerate(samples) if each.maps},
-            )
+    def mini_epoch(self, iteration: int, rng: Rng) -> list[Batch]:
+        return [self._batch(iteration + i, rng) for i in range(_MINI_EPOCH_BATCHES)]
 
-    def sample(self, lane: int, so_far: float, size: tuple[int, int], rng: Rng) -> Snapshot:
-        """``so_far`` counts the batches of this size, by which the supply of clips moves on."""
+    def _batch(self, iteration: int, rng: Rng) -> Batch:
+        share, seed = self._recipe.full_size_share_at(iteration), rng.child_seed()
+        if rng.bernoulli(share):  # each costs as much as three crops
+            size, elements, so_far = _WHOLE, self._elements[::2], iteration * share / 2
+        else:
+            size, elements = rng.choice(_CROPS), self._elements
+            so_far = iteration * (1 - share / 2) / len(_CROPS)
+        plans = [self._plan(n, so_far, size, Rng(f"{seed} {n}")) for n in elements]
+
+        def loss(results: list[Any]) -> dict[str, Tensor]:
+            pairs = zip(plans, results, strict=True)
+            return self._loss([finish(result) for (_, finish), result in pairs], size)
+
+        return Batch([job for job, _ in plans], loss)
+
+    def _loss(self, samples: list[Snapshot], size: tuple[int, int]) -> dict[str, Tensor]:
+        spec, device = self._model.spec, next(self._model.parameters()).device
+        pixels = torch.stack([spec.prepare_frame(each.pixels, *size) for each in samples])
+        surfaces = torch.from_numpy(np.stack([each.surface for each in samples]))
+        return snapshot_terms(
+            self._model,
+            (pixels.to(device), surfaces.to(device)),
+            None if HMNET_TASKS[spec.task].dense_labels else [each.labels for each in samples],
+            {i: each.maps for i, each in enumerate(samples) if each.maps},
+        )
+
+    def _plan(
+        self, element: int, so_far: float, size: tuple[int, int], rng: Rng
+    ) -> tuple[Job, Callable[[Any], Snapshot]]:
+        """One sample's job, and the function that makes the sample from its result.
+
+        ``so_far`` estimates the earlier batches of this size, and sets which clips are in the pool.
+        """
         generated = rng.bernoulli(self._generated_share)
         if self._collages and not generated and not rng.bernoulli(_MOVING_SHARE):
-            collage = self._collages.generate(rng, size, 0)
-            view = collage.render(0)
-            labels = visible_labels(view.boxes, collage.class_ids, view.visible, size)
-            return _standing(SensorParams.draw(rng).focus(view.brightness), labels, rng)
+            return Job(partial(_of_collage, self._collages, size, rng)), lambda sample: sample
         share = self._generated_share if generated else _MOVING_SHARE * (1 - self._generated_share)
-        oldest = int(so_far * share / self._recipe.replays)
-        clip = self._clip(lane, oldest + rng.randrange(_CLIPS_A_LANE), size, generated)
+        oldest = int(so_far * share / self._recipe.data.replays)
+        key = element, oldest + rng.randrange(_POOL_SIZE), size, generated
+        job = Job(partial(self._simulate, *key), key)
+        return job, partial(self._of_clip, size, generated, rng)
+
+    def _of_clip(
+        self, size: tuple[int, int], generated: bool, rng: Rng, clip: SyntheticClip
+    ) -> Snapshot:
         clip = clip.mirrored() if rng.bernoulli(0.5) else clip
         clip = clip.backwards() if rng.bernoulli(0.5) else clip
         maps = (clip.surfaces[-1], clip.depth_m[-1]) if generated else None
         if generated and rng.bernoulli(_CLEAR_SHARE):
             labels = visible_labels(clip.boxes[-1], clip.class_ids, clip.visible[-1], size)
-            snapshot = _standing(clip.brightness[-1].astype(np.float32), labels, rng)
+            snapshot = _with_clear_frame(clip.brightness[-1].astype(np.float32), labels, rng)
         else:
-            snapshot = _moving(clip, not rng.bernoulli(self._recipe.share_without_frames), rng)
+            poor_frame = not rng.bernoulli(self._recipe.data.share_without_frames)
+            snapshot = _with_events(clip, poor_frame, rng)
         return snapshot._replace(maps=maps)
 
-    def _film(
-        self, lane: int, number: int, size: tuple[int, int], generated: bool
+    def _simulate(
+        self, element: int, number: int, size: tuple[int, int], generated: bool
     ) -> SyntheticClip:
-        rng = Rng(f"snapshot {self._recipe.seed} {lane} {number} {size} {generated}")
+        rng = Rng(
+            f"snapshot {self._recipe.optimisation.seed} {element} {number} {size} {generated}"
+        )
         if self._collages and not generated:
             collage = self._collages.generate(rng, size, _CLIP_STEPS * STEP_NS / SECOND)
-            return SyntheticClip.of(collage, rng, _CLIP_STEPS, _STEPS_A_SHOT)
+            return SyntheticClip.of(collage, rng, _CLIP_STEPS, _STEPS_PER_RENDER)
         (rig,) = rng.choices([*_RIGS], [*_RIGS.values()])
-        rig = rig if self._recipe.rig == "any" else self._recipe.rig
+        rig = rig if self._recipe.scenes.rig == "any" else self._recipe.scenes.rig
         scene = self._scenes(rng.child_seed(), rig=rig, window=size, people=3, duration_s=0.2)
-        clip = SyntheticClip.of(scene, rng, _CLIP_STEPS, _STEPS_A_SHOT)
+        clip = SyntheticClip.of(scene, rng, _CLIP_STEPS, _STEPS_PER_RENDER)
         return clip.in_classes(self._model.spec.classes)
 
 
-def _standing(brightness: Brightness, labels: Labels, rng: Rng) -> Snapshot:
+def _of_collage(collages: CollageGenerator, size: tuple[int, int], rng: Rng) -> Snapshot:
+    collage = collages.generate(rng, size, 0)
+    view = collage.render(0)
+    labels = visible_labels(view.boxes, collage.class_ids, view.visible, size)
+    return _with_clear_frame(SensorParams.draw(rng).focus(view.brightness), labels, rng)
+
+
+def _with_clear_frame(brightness: Brightness, labels: Labels, rng: Rng) -> Snapshot:
     light = np.float32(rng.log_uniform(0.1, 2.5) if rng.bernoulli(0.25) else 1)
     pixels = Exposure(rng, brightness).develop(brightness * light)
     return Snapshot(pixels, _surface(None, brightness, pixels, rng), labels)
 
 
-def _moving(clip: SyntheticClip, poor_frame: bool, rng: Rng) -> Snapshot:
+def _with_events(clip: SyntheticClip, poor_frame: bool, rng: Rng) -> Snapshot:
     """The end of a clip, with a poor frame or none."""
     brightness, events = clip.brightness[-1].astype(np.float32), clip.events
     if rng.bernoulli(0.3):  # a less sensitive sensor
-        lots = np.random.default_rng(rng.child_seed()).random(len(events), np.float32)
-        events = events[np.flatnonzero(lots < rng.log_uniform(0.1, 1))]
+        draws = np.random.default_rng(rng.child_seed()).random(len(events), np.float32)
+        events = events[np.flatnonzero(draws < rng.log_uniform(0.1, 1))]
     if rng.bernoulli(0.15):
         events = _shaken(events, clip.duration_ns, rng)
     pixels = np.zeros(brightness.shape, np.uint8)
     if poor_frame:
         pixels = Exposure(rng, brightness).develop(FrameFault(rng).spoil(brightness))
-    lately = events[np.searchsorted(events.t_ns, clip.duration_ns // 2) :]
+    recent = events[np.searchsorted(events.t_ns, clip.duration_ns // 2) :]
     objects = clip.boxes[-1], clip.class_ids, clip.visible[-1], clip.sensor
     surface = _surface(events, brightness, pixels, rng)
-    return Snapshot(pixels, surface, visible_labels(*objects, lately, poor_frame))
+    return Snapshot(pixels, surface, visible_labels(*objects, recent, poor_frame))
 
 
 def _shaken(events: Events, end_ns: int, rng: Rng) -> Events:
@@ -145,11 +177,11 @@ def _shaken(events: Events, end_ns: int, rng: Rng) -> Events:
 def _surface(
     events: Events | None, brightness: Brightness, frame: NDArray[np.uint8], rng: Rng
 ) -> Surface:
-    """At the end of a clip's events, with fresh noise. Beside a clear frame it is blank."""
+    """The event surface at a clip's end, with fresh noise. Beside a clear frame it is blank."""
     blank = blank_surface(*brightness.shape[::-1])
     if is_clear(frame):
         return blank
-    edges_ns = np.arange(0, _CLIP_STEPS + 1, _STEPS_A_SHOT) * STEP_NS
+    edges_ns = np.arange(0, _CLIP_STEPS + 1, _STEPS_PER_RENDER) * STEP_NS
     sources = [] if events is None else [events]
     if rng.bernoulli(0.8 if sources else 0.4):
         sources.append(Noise(rng, brightness).between(0, edges_ns[-1]))
@@ -157,6 +189,6 @@ def _surface(
     for source in sources:
         surface = blank
         for first, past in pairwise(np.searchsorted(source.t_ns, edges_ns)):
-            surface = advance_surface(surface, source[first:past], _STEPS_A_SHOT * STEP_NS)
+            surface = advance_surface(surface, source[first:past], _STEPS_PER_RENDER * STEP_NS)
         total = total + surface
     return total

@@ -15,30 +15,31 @@ from hmnet_ros.common.rng import Rng
 from hmnet_ros.datasets.classes import class_ids
 from hmnet_ros.datasets.labels import MIN_VISIBLE, Labels, label_objects
 from hmnet_ros.events import STEP_NS, Events, Frame
-from hmnet_ros.models.hmnet import CYCLE, ModelSpec
+from hmnet_ros.models.hmnet import ModelSpec
 from hmnet_ros.simulation.collage import Collage
 from hmnet_ros.simulation.filming import film
 from hmnet_ros.simulation.sensor import Exposure, FrameFault, Noise
 from hmnet_ros.simulation.world.scene import CLASSES, Scene
-from hmnet_ros.training.bptt import Step
+from hmnet_ros.training.bptt import Step, z3_is_due
+from hmnet_ros.training.tasks import HMNET_TASKS
 
 CLIP_STEPS = 56
 _MAP_STRIDE = 4
-_STEPS_A_SHOT = 2
-_EVENTS_TO_SEE = (12, 50)
-"""Without frames, an object that lately made fewer events is background, or is ignored."""
-_DIAGONAL_TO_SEE = (14, 20)
-"""Likewise for its size in pixels. Teaching fainter objects teaches that any speck is a car."""
-_LATELY_STEPS = 18
+_STEPS_PER_RENDER = 2
+_MIN_EVENTS = (12, 50)
+"""Without frames, an object is background below the first count, and ignored below the second."""
+_MIN_DIAGONAL = (14, 20)
+"""Likewise for its diagonal in pixels. Fainter objects would teach that any speck is a car."""
+_RECENT_STEPS = 18
 _FRAME_STEPS = (4, 6, 8, 8, 8, 10, 14, 20)
-"""From one frame to the next, so from 50 down to 10 frames a second."""
-_SPOILED_SHARE = 0.15
+"""The steps between two frames, which give 50 down to 10 frames per second."""
+_FAULTY_FRAME_SHARE = 0.15
 
 
-def thinned(truth: NDArray[Any]) -> NDArray[Any]:
+def subsampled(label: NDArray[Any]) -> NDArray[Any]:
     """Every fourth pixel of a class mask or a depth map."""
     middles = slice(_MAP_STRIDE // 2, None, _MAP_STRIDE)
-    return truth[middles, middles]
+    return label[middles, middles]
 
 
 def visible_labels(
@@ -46,27 +47,28 @@ def visible_labels(
     class_ids: NDArray[np.int64],
     visible: NDArray[np.float64],
     sensor: tuple[int, int],
-    lately: Events | None = None,
+    recent: Events | None = None,
     poor_frame: bool = False,
 ) -> Labels:
-    """The objects that a model can be asked for.
+    """The labels of those objects that a model could see.
 
-    Give the latest events unless a clear frame shows them. A poor one may show what they do not.
+    Without a clear frame, give the ``recent`` events: an object must then have caused some. With
+    ``poor_frame``, one that caused too few is ignored, as the frame may still show it.
     """
-    labels = label_objects(boxes, class_ids, visible, sensor, _DIAGONAL_TO_SEE[1], min_side=5)
-    seen = np.hypot(*(labels.boxes[:, 2:] - labels.boxes[:, :2]).T) >= _DIAGONAL_TO_SEE[0]
-    if lately is not None:
+    labels = label_objects(boxes, class_ids, visible, sensor, _MIN_DIAGONAL[1], min_side=5)
+    seen = np.hypot(*(labels.boxes[:, 2:] - labels.boxes[:, :2]).T) >= _MIN_DIAGONAL[0]
+    if recent is not None:
         for i, (x1, y1, x2, y2) in enumerate(labels.boxes.astype(int).tolist()):
-            inside = (lately.x >= x1) & (lately.x <= x2) & (lately.y >= y1) & (lately.y <= y2)
+            inside = (recent.x >= x1) & (recent.x <= x2) & (recent.y >= y1) & (recent.y <= y2)
             count = np.count_nonzero(inside)
-            seen[i] &= poor_frame or count >= _EVENTS_TO_SEE[0]
-            labels.ignored[i] |= count < _EVENTS_TO_SEE[1]
+            seen[i] &= poor_frame or count >= _MIN_EVENTS[0]
+            labels.ignored[i] |= count < _MIN_EVENTS[1]
     return Labels(labels.boxes[seen], labels.class_ids[seen], labels.ignored[seen])
 
 
 @dataclass(frozen=True)
 class SyntheticClip:
-    """Noiseless events, with brightness and labels at each shot."""
+    """Noiseless events, with the brightness and labels of each render."""
 
     events: Events
     brightness: NDArray[np.float16]
@@ -82,16 +84,18 @@ class SyntheticClip:
         scene: Scene | Collage,
         rng: Rng,
         steps: int = CLIP_STEPS,
-        steps_a_shot: int = _STEPS_A_SHOT,
+        steps_per_render: int = _STEPS_PER_RENDER,
     ) -> SyntheticClip:
-        shots = list(islice(film(scene, rng, steps_a_shot * STEP_NS), steps // steps_a_shot + 1))
+        renders = list(
+            islice(film(scene, rng, steps_per_render * STEP_NS), steps // steps_per_render + 1)
+        )
         return SyntheticClip(
-            Events.join([shot.events for shot in shots]),
-            np.array([shot.brightness for shot in shots], np.float16),
-            np.array([shot.view.boxes for shot in shots]),
-            np.array([shot.view.visible for shot in shots]),
-            np.array([thinned(shot.view.surfaces) for shot in shots]),
-            np.array([thinned(shot.view.depth_m) for shot in shots]),
+            Events.join([render.events for render in renders]),
+            np.array([render.brightness for render in renders], np.float16),
+            np.array([render.view.boxes for render in renders]),
+            np.array([render.view.visible for render in renders]),
+            np.array([subsampled(render.view.surfaces) for render in renders]),
+            np.array([subsampled(render.view.depth_m) for render in renders]),
             scene.class_ids,
             steps * STEP_NS,
         )
@@ -120,32 +124,36 @@ class SyntheticClip:
     def backwards(self) -> SyntheticClip:
         e = self.events[::-1]
         events = replace(e, t_ns=self.duration_ns - 1 - e.t_ns, p=1 - e.p)
-        by_shot = ("brightness", "boxes", "visible", "surfaces", "depth_m")
-        return replace(self, events=events, **{name: getattr(self, name)[::-1] for name in by_shot})
+        per_render = ("brightness", "boxes", "visible", "surfaces", "depth_m")
+        return replace(
+            self, events=events, **{name: getattr(self, name)[::-1] for name in per_render}
+        )
 
 
 class SyntheticSequence:
     """A clip played forwards and backwards in turn, with fresh noise, and frames or none."""
 
-    def __init__(self, clip: SyntheticClip, spec: ModelSpec, rng: Rng, frameless: float) -> None:
-        self._spec, self._chance, self.sensor = spec, rng, clip.sensor
+    def __init__(
+        self, clip: SyntheticClip, spec: ModelSpec, rng: Rng, share_without_frames: float
+    ) -> None:
+        self._spec, self._rng, self.sensor = spec, rng, clip.sensor
         clip = clip.mirrored() if rng.bernoulli(0.5) else clip
         # Thinning stands for a less sensitive sensor, and bounds the cost of the busiest scenes.
-        most = CLIP_STEPS * np.prod(self.sensor) * rng.log_uniform(0.03, 0.2)
-        share = min(most / max(len(clip.events), 1), rng.choice([1, 1, rng.uniform(0.4, 1)]))
+        max_events = CLIP_STEPS * np.prod(self.sensor) * rng.log_uniform(0.03, 0.2)
+        share = min(max_events / max(len(clip.events), 1), rng.choice([1, 1, rng.uniform(0.4, 1)]))
         if share < 1:
-            lots = np.random.default_rng(rng.child_seed()).random(len(clip.events), np.float32)
-            clip = replace(clip, events=clip.events[np.flatnonzero(lots < share)])
+            draws = np.random.default_rng(rng.child_seed()).random(len(clip.events), np.float32)
+            clip = replace(clip, events=clip.events[np.flatnonzero(draws < share)])
         self._clip, self._step = clip, 0
         first = clip.brightness[0].astype(np.float32)
         self._noise, self._exposure = Noise(rng, first), Exposure(rng, first)
-        self._has_frames = spec.uses_frames and not rng.bernoulli(frameless)
-        self._fault = FrameFault(rng) if rng.bernoulli(_SPOILED_SHARE) else None
+        self._has_frames = spec.uses_frames and not rng.bernoulli(share_without_frames)
+        self._fault = FrameFault(rng) if rng.bernoulli(_FAULTY_FRAME_SHARE) else None
         self._frame_steps, self._next_frame = rng.choice(_FRAME_STEPS), 0
         self._frames_end = rng.randint(20, 60) if rng.bernoulli(0.05) else math.inf
-        self._windows = self._cut()
+        self._windows = self._cut_windows()
 
-    def _cut(self) -> list[Events]:
+    def _cut_windows(self) -> list[Events]:
         noise = self._noise.between(0, CLIP_STEPS * STEP_NS)
         edges = np.arange(CLIP_STEPS + 1) * STEP_NS
         self._edges = np.searchsorted(self._clip.events.t_ns, edges)
@@ -155,39 +163,38 @@ class SyntheticSequence:
         return [Events.join([self._clip.events[a:b], noise[c:d]]) for (a, b), (c, d) in spans]
 
     def advance(self) -> Step:
-        """The next step's input."""
         if self._step and self._step % CLIP_STEPS == 0:
             self._clip = self._clip.backwards()
-            self._windows = self._cut()
+            self._windows = self._cut_windows()
         start_ns, events = self._step * STEP_NS, self._windows[self._step % CLIP_STEPS]
-        frame = self._newest_frame() if self._has_frames and self._step % CYCLE == 1 else None
+        frame = self._newest_frame() if self._has_frames and z3_is_due(self._step) else None
         played_ns = self._step // CLIP_STEPS * CLIP_STEPS * STEP_NS
         self._step += 1
         return Step(replace(events, t_ns=events.t_ns + played_ns), start_ns, frame)
 
     def _newest_frame(self) -> Frame | None:
-        taken = self._step - self._step % self._frame_steps
-        if not self._next_frame <= taken < self._frames_end or self._chance.bernoulli(0.04):
+        """The frame that a ``FrameQueue`` would choose, unless it is lost. No other is exposed."""
+        frame_step = self._step - self._step % self._frame_steps
+        if not self._next_frame <= frame_step < self._frames_end or self._rng.bernoulli(0.04):
             return None
-        self._next_frame = taken + 1
-        shot = abs(taken - self._step // CLIP_STEPS * CLIP_STEPS) // _STEPS_A_SHOT
-        brightness = self._clip.brightness[shot].astype(np.float32)
+        self._next_frame = frame_step + 1
+        render = abs(frame_step - self._step // CLIP_STEPS * CLIP_STEPS) // _STEPS_PER_RENDER
+        brightness = self._clip.brightness[render].astype(np.float32)
         seen = self._fault.spoil(brightness) if self._fault else brightness
-        return Frame(taken * STEP_NS, self._exposure.develop(seen))
+        return Frame(frame_step * STEP_NS, self._exposure.develop(seen))
 
-    def truth(self) -> Any:
-        """Boxes, or the map of the shot that is nearest the end of the last step."""
-        if self._spec.task == "detection":
-            return self.labels()
-        shot = ((self._step - 1) % CLIP_STEPS + 1) // _STEPS_A_SHOT
-        return (self._clip.depth_m if self._spec.task == "depth" else self._clip.surfaces)[shot]
+    def label(self) -> Any:
+        """The boxes at the end of the last step, or the map that was rendered nearest to it."""
+        if dense := HMNET_TASKS[self._spec.task].dense_labels:
+            render = ((self._step - 1) % CLIP_STEPS + 1) // _STEPS_PER_RENDER
+            return getattr(self._clip, dense.rendered)[render]
+        return self._boxes()
 
-    def labels(self) -> Labels:
-        """The objects at the end of the last step."""
+    def _boxes(self) -> Labels:
         clip, end = self._clip, (self._step - 1) % CLIP_STEPS + 1
-        shots = [end // _STEPS_A_SHOT, -(-end // _STEPS_A_SHOT)]
-        boxes, visible = clip.boxes[shots].mean(0), clip.visible[shots].min(0)
-        lately = clip.events[self._edges[max(0, end - _LATELY_STEPS)] : self._edges[end]]
+        renders = [end // _STEPS_PER_RENDER, -(-end // _STEPS_PER_RENDER)]
+        boxes, visible = clip.boxes[renders].mean(0), clip.visible[renders].min(0)
+        recent = clip.events[self._edges[max(0, end - _RECENT_STEPS)] : self._edges[end]]
         if self._has_frames and not self._fault and self._step < self._frames_end:
             return visible_labels(boxes, clip.class_ids, visible, self.sensor)
-        return visible_labels(boxes, clip.class_ids, visible, self.sensor, lately, self._has_frames)
+        return visible_labels(boxes, clip.class_ids, visible, self.sensor, recent, self._has_frames)
