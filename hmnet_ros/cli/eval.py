@@ -1,4 +1,4 @@
-"""``hmnet eval``"""
+"""``hmnet eval``: scores a model on generated scenes or on a dataset, and prints a table."""
 
 from __future__ import annotations
 
@@ -13,93 +13,128 @@ from typing import Any
 from tqdm import tqdm
 
 from hmnet_ros.cli import arguments as shared
-from hmnet_ros.cli.eval_tracking import OUTPUT, TrackerEvaluation, evaluate_tracker
-from hmnet_ros.cli.simulate import DriveOptions
+from hmnet_ros.cli.eval_tracking import OUTPUT, TrackerOptions, evaluate_tracker
+from hmnet_ros.cli.simulate import SimulationOptions
 from hmnet_ros.common.settings import setting
 from hmnet_ros.datasets import LAYOUTS, find_dataset
 from hmnet_ros.errors import SettingError
-from hmnet_ros.evaluation.generated import average_answer, evaluate
+from hmnet_ros.evaluation.generated import evaluate
+from hmnet_ros.evaluation.metrics import Report
 from hmnet_ros.evaluation.protocols import SCORE_THRESHOLD, score
+from hmnet_ros.evaluation.tasks import task_evaluation
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.models.ceutrack import TrackerSpec
 from hmnet_ros.models.zoo import load_model
-from hmnet_ros.simulation.sequence import SimulatedSequence
+from hmnet_ros.simulation.filming import SimulatedSequence
 from hmnet_ros.training.create_model import check_classes
 
 _SCENES_IN_AVERAGE = 300
-
-Reports = dict[str, dict[str, float]]
+"""How many training scenes the fixed baseline of a dense task is averaged over."""
 
 
 @dataclass(frozen=True)
-class Evaluation(DriveOptions):
-    model: str = setting("", "A name or a path. By default det-nano, or track-nano for tracking.")
-    device: str = setting("auto", "auto, cpu, cuda or cuda:N.")
+class EvalOptions(SimulationOptions):
+    model: str = setting(
+        "",
+        "The name or file of the model to score. The default is det-nano, or track-nano with a "
+        "tracking dataset or a tracking option. Any other dataset needs a model to be named.",
+    )
+    device: str = setting(
+        "auto",
+        "Where the model runs: cpu, cuda or cuda:N. With auto, a bundled model runs on the CPU, "
+        "and any other runs on CUDA if that works.",
+    )
     classes: str = setting(
         "",
-        "With pictures: the classes to score, each from those of the dataset, as in "
-        "car=car+bus+truck,pedestrian=person,rider. By default they are the dataset's own.",
+        "The classes to score in a dataset of pictures. Each may merge several of the dataset's "
+        "classes, as in car=car+bus+truck,pedestrian=person,rider. By default the dataset's own "
+        "classes are scored.",
     )
-    count: int = setting(100, "Of drives, with consecutive seeds.", limits=(1, 1e5))
-    duration: float = setting(0.0, "Of a drive. 0 is 0.6, or 2 for a tracker.", "s", (0, 20))
+    count: int = setting(
+        100,
+        "How many sequences to generate. Their seeds count up from --seed.",
+        limits=(1, 1e5),
+    )
+    duration: float = setting(
+        0.0,
+        "How long each generated sequence lasts, which is at least 0.2 s. 0 uses the default: "
+        "2 s for a tracker, and 0.6 s for other models.",
+        "s",
+        (0, 20),
+    )
     lens: float = setting(
-        0.0, "Focal length over width. 0 is the model's own, or else any.", limits=(0, 10)
+        0.0,
+        "The focal length of generated scenes, divided by the sensor's width. 0 uses the value "
+        "that the model was trained for, or a random one if the model names none.",
+        limits=(0, 10),
     )
-    min_diagonal: int = setting(30, "Smaller boxes are not scored.", "px", (0, 1000))
-    min_side: int = setting(10, "Thinner boxes are not scored.", "px", (0, 1000))
+    min_diagonal: int = setting(
+        30, "In generated scenes, boxes with a shorter diagonal are not scored.", "px", (0, 1000)
+    )
+    min_side: int = setting(
+        10, "In generated scenes, boxes with a shorter side are not scored.", "px", (0, 1000)
+    )
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    shared.add_settings(parser, Evaluation)
-    shared.add_settings(parser, TrackerEvaluation)
+    shared.add_settings(parser, EvalOptions)
+    shared.add_settings(parser, TrackerOptions)
     shared.add_output(parser, f"{OUTPUT}; only trackers write any")
 
 
 def run(arguments: Namespace) -> None:
-    job = shared.read_settings(arguments, Evaluation)
-    if 0 < job.duration < 0.2:
-        raise SettingError(f"duration must be 0.2 s or more, not {job.duration:g}")
-    tracking = shared.read_settings(arguments, TrackerEvaluation)
+    options = shared.read_settings(arguments, EvalOptions)
+    if 0 < options.duration < 0.2:
+        raise SettingError(f"duration must be 0.2 s or more, not {options.duration:g}")
+    tracking = shared.read_settings(arguments, TrackerOptions)
     dataset = (
-        find_dataset(Path(tracking.dataset), job.classes, held_out=True)
+        find_dataset(Path(tracking.dataset), options.classes, held_out=True)
         if tracking.dataset
         else None
     )
     if dataset is None:
-        reports = _on_drives_or_videos(arguments, job, tracking)
-    elif not job.model or tracking != TrackerEvaluation(dataset=tracking.dataset):
-        raise SettingError(f"{dataset.name} takes a --model, and no option for trackers")
+        reports = _score_generated_or_tracker(arguments, options, tracking)
+    elif not options.model or tracking != TrackerOptions(dataset=tracking.dataset):
+        raise SettingError(f"to score on {dataset.name}, give --model and no tracking option")
     else:
-        keywords: dict[str, Any] = {"device": job.device, "score_threshold": SCORE_THRESHOLD}
-        reports = score(Perceiver(job.model, *dataset.spec.sensor, **keywords), dataset)
+        keywords: dict[str, Any] = {"device": options.device, "score_threshold": SCORE_THRESHOLD}
+        reports = score(Perceiver(options.model, *dataset.spec.sensor, **keywords), dataset)
+    _print_table(reports)
+
+
+def _print_table(reports: dict[str, Report]) -> None:
+    """One column for each report, and one row for each metric."""
     print(" " * 20 + "".join(f"{name:>20}" for name in reports))
     for metric in next(iter(reports.values())):
         figures = (report.get(metric, math.nan) for report in reports.values())
         print(f"{metric:20}" + "".join(f"{figure:20.3f}" for figure in figures))
 
 
-def _on_drives_or_videos(
-    arguments: Namespace, job: Evaluation, tracking: TrackerEvaluation
-) -> Reports:
-    model = job.model or ("det-nano" if tracking == TrackerEvaluation() else "track-nano")
+def _score_generated_or_tracker(
+    arguments: Namespace, options: EvalOptions, tracking: TrackerOptions
+) -> dict[str, Report]:
+    model = options.model or ("det-nano" if tracking == TrackerOptions() else "track-nano")
     spec = load_model(model).spec
     if tracking.dataset and not isinstance(spec, TrackerSpec):
         raise SettingError(f"{tracking.dataset} is not {LAYOUTS}")
-    if isinstance(spec, TrackerSpec) or tracking != TrackerEvaluation():
-        drives = _drives(replace(job, duration=job.duration or 2.0), box_all=True)
-        return evaluate_tracker(arguments, tracking, model, job.device, drives)
+    if isinstance(spec, TrackerSpec) or tracking != TrackerOptions():
+        sequences = _sequences(replace(options, duration=options.duration or 2.0), box_all=True)
+        return evaluate_tracker(arguments, tracking, model, options.device, sequences)
     check_classes(model, spec)
-    job = replace(job, lens=job.lens or spec.lens, duration=job.duration or 0.6)
+    options = replace(options, lens=options.lens or spec.lens, duration=options.duration or 0.6)
     perceiver = Perceiver(
-        model, job.width, job.height, device=job.device, score_threshold=SCORE_THRESHOLD
+        model, options.width, options.height, device=options.device, score_threshold=SCORE_THRESHOLD
     )
-    baseline = None
-    if spec.task != "detection":
-        seen = islice(job.drives("train"), _SCENES_IN_AVERAGE)
-        baseline = average_answer(spec, (drive.scene.render(0) for drive in seen))
-    return evaluate(perceiver, _drives(job), (job.min_diagonal, job.min_side), baseline)
+    training_views = (
+        sequence.scene.render(0)
+        for sequence in islice(options.sequences("train"), _SCENES_IN_AVERAGE)
+    )
+    baseline = task_evaluation(spec).baseline(training_views)
+    return evaluate(
+        perceiver, _sequences(options), (options.min_diagonal, options.min_side), baseline
+    )
 
 
-def _drives(job: Evaluation, box_all: bool = False) -> Iterator[SimulatedSequence]:
-    drives = islice(job.drives(box_all=box_all), job.count)
-    yield from tqdm(drives, total=job.count, disable=None, leave=False)
+def _sequences(options: EvalOptions, box_all: bool = False) -> Iterator[SimulatedSequence]:
+    sequences = islice(options.sequences(box_all=box_all), options.count)
+    yield from tqdm(sequences, total=options.count, disable=None, leave=False)

@@ -12,103 +12,116 @@ import numpy as np
 from tqdm import tqdm
 
 from hmnet_ros.cli import arguments as shared
-from hmnet_ros.cli.output_folder import OutputFolder
+from hmnet_ros.common.output_folder import OutputFolder
 from hmnet_ros.common.settings import Settings, setting
-from hmnet_ros.datasets.tables import read_numbers
-from hmnet_ros.datasets.tracking import read_dataset, usable_videos
-from hmnet_ros.datasets.tracking_videos import generated_videos
+from hmnet_ros.datasets.files import read_numbers
+from hmnet_ros.datasets.tracking import generated_videos, read_dataset, usable_videos
 from hmnet_ros.errors import SettingError
 from hmnet_ros.evaluation import tracking, tracking_metrics
 from hmnet_ros.models.zoo import load_tracker
 from hmnet_ros.render.plots import plot_curves
-from hmnet_ros.simulation.sequence import SimulatedSequence
+from hmnet_ros.simulation.filming import SimulatedSequence
 
 OUTPUT = "hmnet_eval"
 Runs = dict[str, dict[str, tracking_metrics.Curves]]
+"""For each tracker or case, the curves of each video."""
 
 
 @dataclass(frozen=True)
-class TrackerEvaluation(Settings):
-    dataset: str = setting("", "A split's folder, as downloaded, instead of generated drives.")
+class TrackerOptions(Settings):
+    dataset: str = setting(
+        "",
+        "The dataset to score on, instead of generated scenes. Give the folder of a benchmark's "
+        "split as it was downloaded, a folder from hmnet label, or pictures with COCO annotations.",
+    )
     results: str = setting(
-        "", "With a tracking dataset: score the box files in this folder, not a model."
+        "",
+        "A folder with one text file of boxes for each video of a tracking dataset. These boxes "
+        "are scored, and no model is run.",
     )
     baselines: str = setting(
-        "", "With a tracking dataset: a table of each video's baselines, for BOC."
+        "",
+        "A table of the success rates of baseline trackers on each video of a tracking dataset. "
+        "With it, the breakout capability score (BOC) is reported as well.",
     )
-    csrt: bool = setting(False, "Score OpenCV's CSRT beside the tracker.")
+    csrt: bool = setting(False, "Also score OpenCV's CSRT tracker, for comparison.")
 
 
 def evaluate_tracker(
     arguments: Namespace,
-    job: TrackerEvaluation,
+    options: TrackerOptions,
     model: str,
     device: str,
-    drives: Iterable[SimulatedSequence],
+    sequences: Iterable[SimulatedSequence],
 ) -> dict[str, dict[str, float]]:
-    """Writes the plots, and for a dataset the boxes. Returns each run's figures."""
-    if (job.results or job.baselines) and not job.dataset:
+    """Write the plots and, for a dataset, the boxes. Return each run's metrics."""
+    if (options.results or options.baselines) and not options.dataset:
         raise SettingError("--results and --baselines need --dataset")
-    inputs = [Path(path) for path in (job.results, job.baselines) if path]
+    inputs = [Path(path) for path in (options.results, options.baselines) if path]
     output = shared.output_folder(arguments, OUTPUT, ("curves.png", "results"), inputs)
-    rivals: dict[str, tracking.Maker] = {"CSRT": tracking.Csrt} if job.csrt else {}
-    ours = tracking.ours(model, device)
+    others: dict[str, tracking.TrackerFactory] = {"CSRT": tracking.Csrt} if options.csrt else {}
+    ceutrack = tracking.ceutrack_factory(model, device)
     with output.writing():
-        if job.dataset:
-            runs = _on_dataset(job, model, ours, rivals, output)
+        if options.dataset:
+            runs = _on_dataset(options, model, ceutrack, others, output)
         else:
-            runs = _on_drives(drives, ours, rivals)
+            runs = _on_generated(sequences, ceutrack, others)
         means = {
             name: tracking_metrics.mean_curves(list(videos.values()))
             for name, videos in runs.items()
         }
         plot_curves(output.new_file("curves.png"), tracking_metrics.THRESHOLDS, means)
     print(f"Wrote {output.folder / 'curves.png'}")
-    baselines = Path(job.baselines) if job.baselines else None
+    baselines = Path(options.baselines) if options.baselines else None
     return {name: tracking_metrics.report(videos, baselines) for name, videos in runs.items()}
 
 
 def _on_dataset(
-    job: TrackerEvaluation,
+    options: TrackerOptions,
     model: str,
-    ours: tracking.Maker,
-    rivals: dict[str, tracking.Maker],
+    ceutrack: tracking.TrackerFactory,
+    others: dict[str, tracking.TrackerFactory],
     output: OutputFolder,
 ) -> Runs:
-    released = not job.results and load_tracker(model).spec.architecture.released
-    videos = read_dataset(Path(job.dataset), released)
-    given = {path.stem for path in Path(job.results).glob("*.txt")} if job.results else set()
-    videos = usable_videos(videos, scored=() if rivals else given)
-    if job.baselines:  # before the long part
-        tracking_metrics.difficulties(Path(job.baselines), [video.name for video in videos])
+    released = not options.results and load_tracker(model).spec.architecture.released
+    videos = read_dataset(Path(options.dataset), released)
+    given = (
+        {path.stem for path in Path(options.results).glob("*.txt")} if options.results else set()
+    )
+    videos = usable_videos(videos, scored=() if others else given)
+    if options.baselines:  # before the long part
+        tracking_metrics.difficulties(Path(options.baselines), [video.name for video in videos])
     files = [f"{video.name}.txt" for video in videos]
     paths = [
-        Path(job.results, f) if job.results else output.new_file(f"results/{f}") for f in files
+        Path(options.results, f) if options.results else output.new_file(f"results/{f}")
+        for f in files
     ]
     runs: Runs = defaultdict(dict)
     for video, path in zip(tqdm(videos, disable=None, leave=False), paths, strict=True):
-        if not job.results:
-            found = np.nan_to_num(tracking.run_video(ours, video))
+        if not options.results:
+            found = np.nan_to_num(tracking.run_video(ceutrack, video))
             np.savetxt(path, found, "%d", "\t")  # truncated, as the authors' files are
-        name = Path(job.results or model).name
+        name = Path(options.results or model).name
         runs[name][video.name] = tracking_metrics.video_curves(video, read_numbers(path, 4))
-        for name, make in rivals.items():
+        for name, make in others.items():
             runs[name][video.name] = tracking_metrics.video_curves(
                 video, tracking.run_video(make, video)
             )
     return runs
 
 
-def _on_drives(
-    drives: Iterable[SimulatedSequence], ours: tracking.Maker, rivals: dict[str, tracking.Maker]
+def _on_generated(
+    sequences: Iterable[SimulatedSequence],
+    ceutrack: tracking.TrackerFactory,
+    others: dict[str, tracking.TrackerFactory],
 ) -> Runs:
-    trackers = {"": (ours, True), ", no events": (ours, False)}
-    trackers |= {f", {name}": (make, False) for name, make in rivals.items()}
+    trackers = {"": (ceutrack, True), ", no events": (ceutrack, False)}
+    trackers |= {f", {name}": (make, False) for name, make in others.items()}
     runs: Runs = defaultdict(dict)
-    for light, video in (each for drive in drives for each in generated_videos(drive)):
+    for condition, video in (each for sequence in sequences for each in generated_videos(sequence)):
         for name, (make, events) in trackers.items():
             found = tracking.run_video(make, video, events)
-            runs[light + name][video.name] = tracking_metrics.video_curves(video, found)
+            runs[condition + name][video.name] = tracking_metrics.video_curves(video, found)
     if not runs:
-        raise SettingError("these drives show nothing to track: raise --count")
+        raise SettingError("these scenes show nothing to track: raise --count")
     return runs

@@ -1,10 +1,14 @@
-"""The datasets of HMNet's paper, as they are downloaded, and the user's own."""
+"""Labelled data: the papers' datasets as they are downloaded, and the user's own.
+
+To add a dataset of recordings, write a module like ``gen1.py``, with a ``NAME`` and a ``read``
+function, list it in ``_BENCHMARKS`` here, and describe it in ``models.catalogue.DATASETS``.
+"""
 
 from __future__ import annotations
 
 from pathlib import Path
 
-from hmnet_ros.datasets import dsec, eventscape, gen1, mvsec, own, pictures
+from hmnet_ros.datasets import dsec, eventscape, gen1, labelled_recordings, mvsec, pictures
 from hmnet_ros.datasets.pictures import PictureDataset
 from hmnet_ros.datasets.sequences import Dataset, LabelledSequence
 from hmnet_ros.models.catalogue import DATASETS
@@ -15,17 +19,22 @@ LAYOUTS = (
     "a split of GEN1, DSEC, MVSEC or Eventscape, a folder that `hmnet label` wrote, "
     "or pictures with a COCO annotations.json"
 )
+"""What :func:`find_dataset` recognises, in words for an error message."""
+_BENCHMARKS = (gen1, dsec, mvsec, eventscape)
 
 
 def find_dataset(
     path: Path, classes: str = "", held_out: bool = False
 ) -> Dataset | PictureDataset | None:
-    """The dataset whose layout this is, if any. Raises :class:`RecordingError` if it is broken.
+    """The dataset at this path, or None if the path has no known layout.
 
-    ``classes`` and ``held_out`` are for pictures, as in :func:`pictures.read`.
+    ``classes`` and ``held_out`` apply only to pictures, as :func:`pictures.read` describes.
+
+    Raises:
+        RecordingError: If the layout is known, but its files are damaged or incomplete.
     """
     path = path.expanduser().absolute()
-    for layout in (gen1, dsec, mvsec, eventscape):
-        if takes := layout.read(path):
-            return Dataset(layout.NAME, DATASETS[layout.NAME], takes)
-    return own.read(path) or pictures.read(path, classes, held_out)
+    for benchmark in _BENCHMARKS:
+        if sequences := benchmark.read(path):
+            return Dataset(benchmark.NAME, DATASETS[benchmark.NAME], sequences)
+    return labelled_recordings.read(path) or pictures.read(path, classes, held_out)

@@ -1,25 +1,28 @@
-"""From the classes of a teacher or a dataset to those of a model."""
+"""Maps the classes of a teacher or a dataset to a model's classes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hmnet_ros.datasets.labels import Labels
+from hmnet_ros.datasets.labels import Labels, select_detections
 from hmnet_ros.errors import SettingError
+from hmnet_ros.geometry.boxes import iou
+from hmnet_ros.inference import Detections
 
 RIDER = "rider"
 _PEOPLE = {"person", "pedestrian"}
 _TWO_WHEELERS = {"bicycle", "motorcycle"}
-_CABINS = {"car", "bus", "truck"}
-_UPRIGHT = 0.75
+_VEHICLES = {"car", "bus", "truck"}
+_MAX_UPRIGHT_ASPECT = 0.75
 """A person whose box is wider than this share of its height sits, lies or is mostly hidden."""
-_SAME_OBJECT_IOU = 0.6
-_ECHO_IOU = 0.3
-"""A doubtful box that overlaps a sure one so much would only excuse a badly placed result."""
+_DUPLICATE_IOU = 0.6
+_DOUBTFUL_DUPLICATE_IOU = 0.3
+"""An ignored box that overlaps a sure one by more is dropped: it would excuse a misplaced box."""
 
 
 def class_key(name: str) -> str:
@@ -42,28 +45,39 @@ def class_ids(names: Iterable[str], classes: Sequence[str]) -> NDArray[np.int64]
 
 
 def reindexed(labels: Labels, ids: NDArray[np.int64]) -> Labels:
-    """With each class id looked up in ``ids``. An object of a class that has none is ignored."""
+    """Replace each class id by its entry in ``ids``. An object whose entry is -1 is ignored."""
     ours = ids[labels.class_ids]
     return Labels(labels.boxes, ours.clip(0), labels.ignored | (ours < 0))
 
 
-class ClassMap:
-    """Reads ``car=car+bus,dog``: each of our classes, and those of the source that it takes.
+def detections_in_classes(
+    result: Detections, source_classes: Sequence[str], classes: Sequence[str]
+) -> Detections:
+    """Make the class ids index ``classes``, matched by name, and drop boxes of other classes."""
+    ids = class_ids(source_classes, classes)[result.class_ids]
+    return select_detections(replace(result, class_ids=ids), ids >= 0)
 
+
+class ClassMap:
+    """Converts labels from a source's classes by a text such as ``car=car+bus,dog``.
+
+    Each entry names a class and, after ``=``, the source's classes that are merged into it.
     Where the source has no riders, ``rider`` is a person on a bicycle or a motorcycle, in one box.
     Passengers, and other people who are not upright, are then ignored.
-    An empty text takes the source's classes as they are.
+    An empty text keeps the source's classes as they are.
     """
 
-    def __init__(self, text: str, theirs: Sequence[str]) -> None:
-        self._theirs = keys = [class_key(name) for name in theirs]
+    def __init__(self, text: str, source_classes: Sequence[str]) -> None:
+        self._source_keys = keys = [class_key(name) for name in source_classes]
         sources: dict[str, set[str]] = {}
         for entry in filter(str.strip, text.split(",")):
             name, _, wanted = entry.partition("=")
             sources[name.strip()] = set(map(class_key, (wanted or name).split("+")))
-        sources = sources if text else {name: {class_key(name)} for name in distinct(theirs)}
+        sources = (
+            sources if text else {name: {class_key(name)} for name in distinct(source_classes)}
+        )
         if not sources:
-            raise SettingError("classes must name at least one, as in car=car+truck")
+            raise SettingError("classes must name at least one class, as in car=car+truck")
         absent = set().union(*sources.values()) - {*keys}
         derivable = {RIDER} if _PEOPLE & {*keys} and _TWO_WHEELERS & {*keys} else set()
         if unknown := absent - derivable:
@@ -75,16 +89,20 @@ class ClassMap:
         self._ids = np.array([ours.get(key, -1) for key in keys], np.int64)
 
     def __call__(self, labels: Labels, by_model: bool = False, known: Sequence[str] = ()) -> Labels:
-        """In our classes. Labels ``by_model`` come best first, and lose their duplicates.
+        """Convert the labels of one image, and drop those of classes that are not wanted.
 
-        ``known`` names the classes that these labels can have, if not all of the source's.
+        Args:
+            labels: Their ids index the source's classes.
+            by_model: Whether a model made them. They must then be sorted by falling score, and
+                duplicates are removed.
+            known: The classes that these labels can have, if those are not all of the source's.
         """
         boxes, ignored = labels.boxes.copy(), labels.ignored.copy()
         ids = self._ids[labels.class_ids]
-        if self._rider_id >= 0 and RIDER not in map(class_key, known or self._theirs):
-            people, wheels, cabins = (
-                np.flatnonzero([self._theirs[i] in names for i in labels.class_ids])
-                for names in (_PEOPLE, _TWO_WHEELERS, _CABINS)
+        if self._rider_id >= 0 and RIDER not in map(class_key, known or self._source_keys):
+            people, wheels, vehicles = (
+                np.flatnonzero([self._source_keys[i] in names for i in labels.class_ids])
+                for names in (_PEOPLE, _TWO_WHEELERS, _VEHICLES)
             )
             for person in people:
                 cycles = wheels[_rides(labels.boxes[person], labels.boxes[wheels])]
@@ -95,21 +113,15 @@ class ClassMap:
                     ignored[person] |= labels.ignored[cycles[0]]
                 else:
                     width, height = boxes[person, 2:] - boxes[person, :2]
-                    ignored[person] |= _sits_in(boxes[person], labels.boxes[cabins]).any()
-                    ignored[person] |= width > _UPRIGHT * height
+                    ignored[person] |= _sits_in(boxes[person], labels.boxes[vehicles]).any()
+                    ignored[person] |= width > _MAX_UPRIGHT_ASPECT * height
         kept: list[int] = []
         for i in np.flatnonzero((ids >= 0) & (boxes[:, 2:] >= boxes[:, :2] + 1).all(1)):
             alike = [j for j in kept if ids[j] == ids[i]] if by_model else []
-            limits = np.where(ignored[i] & ~ignored[alike], _ECHO_IOU, _SAME_OBJECT_IOU)
-            if not (_iou(boxes[i], boxes[alike]) > limits).any():
+            limits = np.where(ignored[i] & ~ignored[alike], _DOUBTFUL_DUPLICATE_IOU, _DUPLICATE_IOU)
+            if not (iou(boxes[i], boxes[alike]) > limits).any():
                 kept.append(i)
         return Labels(boxes[kept], ids[kept], ignored[kept])
-
-
-def _iou(box: NDArray[Any], others: NDArray[Any]) -> Any:
-    sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
-    shared = sides.clip(0).prod(1)
-    return shared / ((box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(1) - shared)
 
 
 def _rides(person: NDArray[Any], cycles: NDArray[Any]) -> Any:

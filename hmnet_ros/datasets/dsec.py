@@ -11,29 +11,29 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from hmnet_ros.datasets.files import files_in_order, read_image, read_numbers
 from hmnet_ros.datasets.sequences import LabelledSequence, check_times, first_time_ns
-from hmnet_ros.datasets.tables import files_in_order, read_image, read_numbers
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import MS, Events, Frame
+from hmnet_ros.events.synchronizer import with_frames
 from hmnet_ros.models.catalogue import DATASETS
 from hmnet_ros.recordings import open_recording
-from hmnet_ros.recordings.event_file import with_frames
 
 NAME = "dsec"
 
 
 def read(folder: Path) -> list[LabelledSequence]:
     labels = [*folder.glob("11classes"), *sorted(folder.glob("*/11classes"))]
-    return [_take(each.parent) for each in labels]
+    return [_sequence(each.parent) for each in labels]
 
 
-def _find(sequence: Path, name: str) -> Path:
+def _find(folder: Path, name: str) -> Path:
     """Each archive unpacks to a folder of its own, so look beside the split's folder too."""
-    for root in sequence.parents[:3]:
+    for root in folder.parents[:3]:
         for depth in range(3):
-            for path in root.glob("*/" * depth + f"{sequence.name}/{name}"):
+            for path in root.glob("*/" * depth + f"{folder.name}/{name}"):
                 return path
-    raise RecordingError(f"there is no {sequence.name}/{name} in or beside {sequence.parent}")
+    raise RecordingError(f"there is no {folder.name}/{name} in or beside {folder.parent}")
 
 
 def _times_ns(path: Path, images: list[Path]) -> NDArray[np.int64]:
@@ -42,17 +42,17 @@ def _times_ns(path: Path, images: list[Path]) -> NDArray[np.int64]:
     return times_ns
 
 
-def _take(sequence: Path) -> LabelledSequence:
+def _sequence(folder: Path) -> LabelledSequence:
     recording = open_recording(
-        _find(sequence, "events/left/events.h5"), sensor=(640, 480), time_unit="us"
+        _find(folder, "events/left/events.h5"), sensor=(640, 480), time_unit="us"
     )
-    masks = files_in_order(sequence / "11classes", ".png")
+    masks = files_in_order(folder / "11classes", ".png")
     width, height = DATASETS[NAME].sensor  # the labels leave out the sensor's last rows
 
     @cache
     def stamped_images() -> tuple[list[Path], NDArray[np.int64]]:
-        images = files_in_order(_find(sequence, "images/left/rectified"), ".png")
-        return images, _times_ns(_find(sequence, "images/timestamps.txt"), images)
+        images = files_in_order(_find(folder, "images/left/rectified"), ".png")
+        return images, _times_ns(_find(folder, "images/timestamps.txt"), images)
 
     def items(frames: bool, from_ns: int) -> Iterator[Events | Frame]:
         stored = recording.since(from_ns)
@@ -68,10 +68,10 @@ def _take(sequence: Path) -> LabelledSequence:
         return with_frames(chunks, stamps_ns, frame, from_ns)
 
     return LabelledSequence(
-        sequence.name,
+        folder.name,
         (width, height),
         first_time_ns(recording, recording.path) // MS * MS,
         items,
-        _times_ns(sequence / f"{sequence.name}_semantic_timestamps.txt", masks),
+        _times_ns(folder / f"{folder.name}_semantic_timestamps.txt", masks),
         lambda number: read_image(masks[number], colour=False),
     )

@@ -1,27 +1,36 @@
-"""The boxes of one instant."""
+"""The labelled boxes of one instant, and the rules for which of them count."""
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hmnet_ros.inference import Detections
+
 MIN_VISIBLE = 0.5
-"""An object that shows less of itself than this counts neither for nor against a detector."""
+"""An object with a smaller visible share counts neither for nor against a detector."""
 
 
 class Labels(NamedTuple):
     boxes: NDArray[np.float64]
+    """(objects, 4): x1, y1, x2, y2 in pixels."""
     class_ids: NDArray[np.int64]
     ignored: NDArray[np.bool_]
     """Objects that may be found or missed without consequence."""
 
 
+def select_detections(result: Detections, kept: Any) -> Detections:
+    """The detections that a mask or an array of indices selects."""
+    return replace(result, **{k: v[kept] for k, v in vars(result).items() if k != "t_ns"})
+
+
 def digest(images: Iterable[tuple[str, Labels | None]], classes: Sequence[str]) -> str:
-    """Tells sets of named labels apart, whatever their order and the numbers of their classes."""
+    """A hash of named labels that depends on neither their order nor their classes' ids."""
     names, lines = [name.casefold() for name in classes], []
     for image, labels in images:
         rows = zip(*(column.tolist() for column in labels or ()), strict=True)
@@ -33,7 +42,7 @@ def digest(images: Iterable[tuple[str, Labels | None]], classes: Sequence[str]) 
 
 
 def large_enough(boxes: NDArray[Any], min_diagonal: float, min_side: float) -> Any:
-    """For one box, or for each row."""
+    """Whether a box, or each row of boxes, reaches both sizes."""
     sides = boxes[..., 2:] - boxes[..., :2]
     return (np.hypot(*sides.T) >= min_diagonal) & (sides.min(-1) >= min_side)
 

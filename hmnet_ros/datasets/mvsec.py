@@ -1,4 +1,4 @@
-"""MVSEC: a ``NAME_data.hdf5`` and a ``NAME_gt.hdf5`` for each recording. The left camera."""
+"""MVSEC: a ``NAME_data.hdf5`` and a ``NAME_gt.hdf5`` per recording. It uses the left camera."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import h5py
 from numpy.typing import NDArray
 
 from hmnet_ros.datasets.sequences import LabelledSequence, check_times, first_time_ns
-from hmnet_ros.errors import RecordingError
+from hmnet_ros.errors import RecordingError, reraise
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.models.catalogue import DATASETS
 from hmnet_ros.recordings import open_recording
@@ -21,12 +21,12 @@ _CAMERA, _DEPTH = "davis/left", "davis/left/depth_image_raw"
 
 
 def read(path: Path) -> list[LabelledSequence]:
-    """From a folder, or from either file of one recording."""
+    """The sequences in a folder, or the one that this data file or ground-truth file is of."""
     files = [path] if path.suffix == ".hdf5" else sorted(path.glob("[!.]*_data.hdf5"))
-    return [_take(file.parent, file.stem.rpartition("_")[0]) for file in files]
+    return [_sequence(file.parent, file.stem.rpartition("_")[0]) for file in files]
 
 
-def _take(folder: Path, name: str) -> LabelledSequence:
+def _sequence(folder: Path, name: str) -> LabelledSequence:
     data, truth = folder / f"{name}_data.hdf5", folder / f"{name}_gt.hdf5"
 
     def items(frames: bool, from_ns: int) -> Iterator[Events | Frame]:
@@ -37,10 +37,8 @@ def _take(folder: Path, name: str) -> LabelledSequence:
             return file[_DEPTH][number]
 
     start_ns = first_time_ns(items(False, 0), data)
-    try:
-        with h5py.File(truth) as file:
-            times_ns = microseconds(file[f"{_DEPTH}_ts"][:]) * 1000
-            check_times(times_ns, file[_DEPTH], truth)
-    except (OSError, KeyError) as error:
-        raise RecordingError(f"cannot read {_DEPTH} from {truth}: {error}") from error
+    failure = f"cannot read {_DEPTH} from {truth}"
+    with reraise(RecordingError, failure, OSError, KeyError), h5py.File(truth) as file:
+        times_ns = microseconds(file[f"{_DEPTH}_ts"][:]) * 1000
+        check_times(times_ns, file[_DEPTH], truth)
     return LabelledSequence(name, DATASETS[NAME].sensor, start_ns, items, times_ns, label)

@@ -1,9 +1,7 @@
-"""Ordinary labelled pictures: COCO files in folders or archives."""
+"""Datasets of ordinary labelled pictures: COCO files in folders or archives."""
 
 from __future__ import annotations
 
-import tarfile
-import zipfile
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory
@@ -14,31 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmnet_ros.datasets.classes import ClassMap, class_ids, distinct, reindexed
-from hmnet_ros.datasets.coco import ANNOTATIONS, Coco, read_coco
+from hmnet_ros.datasets.coco import Annotations, read_annotations
+from hmnet_ros.datasets.files import read_image
 from hmnet_ros.datasets.labels import Labels, digest
 from hmnet_ros.errors import RecordingError, SettingError
 from hmnet_ros.models.hmnet import VARIANTS, ModelSpec
+from hmnet_ros.recordings.coco import ANNOTATIONS, unpack
 from hmnet_ros.simulation.filming import DAVIS346
 
 _ARCHIVES = (".tar", ".tar.gz", ".tgz", ".zip")
 _COCO_FILES = (ANNOTATIONS, "*.coco.json", "instances*.json")
 _HELD_OUT = ("val", "valid", "validation", "test")
-_PICTURES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
 _MAX_SIDE = 640
-
-
-def read_picture(path: Path) -> NDArray[np.uint8]:
-    """RGB, turned upright as its EXIF data say."""
-    pixels = cv2.imdecode(np.fromfile(path, np.uint8), 1) if path.stat().st_size else None
-    if pixels is None:
-        raise RecordingError(f"{path} is not a picture that OpenCV can read")
-    return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)
-
-
-def find_pictures(path: Path) -> list[Path]:
-    """The picture files under a folder, but for hidden ones."""
-    files = (file for file in sorted(path.rglob("*")) if file.suffix.lower() in _PICTURES)
-    return [f for f in files if not any(p.startswith(".") for p in f.relative_to(path).parts)]
 
 
 class LabelledPicture(NamedTuple):
@@ -47,8 +32,8 @@ class LabelledPicture(NamedTuple):
     labels: Labels
 
     def read(self) -> tuple[NDArray[np.uint8], Labels]:
-        """RGB and its labels, scaled down where it is far larger than a sensor."""
-        pixels = read_picture(self.path)
+        """The RGB pixels and their labels, scaled down if the picture is larger than a sensor."""
+        pixels = read_image(self.path)
         if pixels.shape[1::-1] != self.size:
             raise RecordingError(
                 f"{self.path.name} is of size {pixels.shape[1::-1]}, but its labels of {self.size}"
@@ -67,7 +52,7 @@ class PictureDataset(NamedTuple):
     """Holds the archives' files while the dataset lives."""
 
     def in_classes(self, classes: tuple[str, ...]) -> PictureDataset:
-        """With labels that index these classes, matched by name."""
+        """The same dataset with class ids that index these classes, matched by name."""
         ids = class_ids(self.spec.classes, classes)
         pictures = [each._replace(labels=reindexed(each.labels, ids)) for each in self.pictures]
         return self._replace(spec=replace(self.spec, classes=classes), pictures=pictures)
@@ -81,18 +66,20 @@ def read(path: Path, classes: str = "", held_out: bool = False) -> PictureDatase
 
     Args:
         path: A COCO file, an archive, or a folder with any number of either.
-        classes: As :class:`ClassMap` reads it.
+        classes: The classes to keep, in the syntax of :class:`ClassMap`.
         held_out: Take the pictures that are marked for validation or test, instead of the others.
             Where none is marked, all are taken either way.
     """
     unpacked = TemporaryDirectory(prefix="hmnet-pictures-")
-    sources = [(file, read_coco(file), top) for top, file in _coco_files(path, Path(unpacked.name))]
+    sources = [
+        (file, read_annotations(file), top) for top, file in _coco_files(path, Path(unpacked.name))
+    ]
     if not sources:
         return None
-    theirs = distinct(name for _, coco, _ in sources for name in coco.classes)
-    mapping, splits = ClassMap(classes, theirs), dict[bool, list[LabelledPicture]]()
+    source_classes = distinct(name for _, coco, _ in sources for name in coco.classes)
+    mapping, splits = ClassMap(classes, source_classes), dict[bool, list[LabelledPicture]]()
     for file, coco, top in sources:
-        ids, folder = class_ids(coco.classes, theirs), _picture_folder(file, coco)
+        ids, folder = class_ids(coco.classes, source_classes), _picture_folder(file, coco)
         by_name = any(word in _HELD_OUT for word in _words(file.relative_to(top)))
         for name, size, labels, split in coco.images:
             labels = mapping(reindexed(labels, ids), coco.scored, coco.classes)
@@ -112,20 +99,12 @@ def _words(path: Path) -> list[str]:
 
 
 def _coco_files(path: Path, unpacked: Path) -> list[tuple[Path, Path]]:
-    """Each with the folder below which its path may name a split."""
+    """Pairs of a top folder and a COCO file. The path between them may name a split."""
     if path.is_file() and path.suffix == ".json":
         return [(path, path)]
     files = sorted(path.iterdir()) if path.is_dir() else [path] * path.is_file()
     for number, archive in enumerate(file for file in files if file.name.endswith(_ARCHIVES)):
-        try:
-            if archive.suffix == ".zip":
-                with zipfile.ZipFile(archive) as members:
-                    members.extractall(unpacked / f"{number:04d}")
-            else:
-                with tarfile.open(archive) as tar:
-                    tar.extractall(unpacked / f"{number:04d}", filter="data")
-        except (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile) as error:
-            raise RecordingError(f"cannot unpack {archive}: {error}") from error
+        unpack(archive, unpacked / f"{number:04d}")
     return [
         (top, file)
         for top in (path, unpacked)
@@ -134,8 +113,8 @@ def _coco_files(path: Path, unpacked: Path) -> list[tuple[Path, Path]]:
     ]
 
 
-def _picture_folder(file: Path, coco: Coco) -> Path:
-    """Labelling tools put the pictures beside the file, in ``images``, or by their split's name."""
+def _picture_folder(file: Path, coco: Annotations) -> Path:
+    """Find the pictures: beside the COCO file, in ``images``, or in a folder of their split."""
     split, above = file.stem.rpartition("_")[2], file.parent.parent
     folders = file.parent, file.parent / "images", above / split, above / "images" / split
     names = [PureWindowsPath(image.file_name).as_posix() for image in coco.images[:1]]

@@ -1,4 +1,4 @@
-"""What the datasets have in common."""
+"""Datasets of labelled recordings, in one form for training and evaluation."""
 
 from __future__ import annotations
 
@@ -14,9 +14,8 @@ from hmnet_ros.datasets.classes import class_ids, reindexed
 from hmnet_ros.datasets.labels import digest
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import SECOND, Events, Frame
-from hmnet_ros.events.windows import MAX_GAP_NS
+from hmnet_ros.events.jumps import end_ns, is_near, start_ns, with_stream_time
 from hmnet_ros.models.hmnet import ModelSpec
-from hmnet_ros.recordings.timing import end_ns, start_ns, with_stream_time
 
 
 @dataclass(frozen=True)
@@ -26,15 +25,17 @@ class LabelledSequence:
     name: str
     sensor: tuple[int, int]
     start_ns: int
-    """Where the protocol starts its first window."""
+    """The start of the first window when the sequence is evaluated."""
     items: Callable[[bool, int], Iterable[Events | Frame]]
-    """Given whether frames are wanted, and from when on. Earlier items may come too."""
+    """``items(with_frames, from_ns)`` reads the stream. Some earlier items may come as well."""
     label_times_ns: NDArray[np.int64]
     label: Callable[[int], Any]
-    """By its number: ``Labels``, a class mask, or depth in metres."""
+    """``label(index)`` reads a label: ``Labels``, a class mask, or a depth map in metres."""
+    has_boxes: bool = False
+    """Whether its labels are ``Labels``, and not dense."""
 
     def check_overlap(self, end_ns: int) -> None:
-        """Raises :class:`RecordingError` if no label lies within events that end then."""
+        """Raise :class:`RecordingError` if all labels lie outside events that end at this time."""
         times_ns = self.label_times_ns
         if len(times_ns) and not ((times_ns >= self.start_ns) & (times_ns <= end_ns)).any():
             raise RecordingError(
@@ -42,8 +43,8 @@ class LabelledSequence:
                 f"its events, which start at {self.start_ns / SECOND:.3f} s"
             )
 
-    def map(self, number: int) -> NDArray[Any]:
-        """A label that must cover the sensor."""
+    def dense_label(self, number: int) -> NDArray[Any]:
+        """A class mask or a depth map, checked to be of the sensor's size."""
         label = self.label(number)
         if label.shape[::-1] != self.sensor:
             raise RecordingError(
@@ -53,47 +54,48 @@ class LabelledSequence:
 
 
 class Dataset(NamedTuple):
+    """Labelled recordings of one sensor size, for one task."""
+
     name: str
-    """For one of the paper's, its key in the catalogue."""
+    """For a dataset of the HMNet paper, this is its key in ``models.catalogue.DATASETS``."""
     spec: ModelSpec
-    """Of a model for it: the task, the sensor, and the classes or the range."""
-    takes: list[LabelledSequence]
+    """Describes a model for it: the task, the sensor, and the classes or the depth range."""
+    sequences: list[LabelledSequence]
 
     def in_classes(self, classes: tuple[str, ...]) -> Dataset:
-        """With boxes that index these classes, matched by name."""
-        if self.spec.task != "detection":
+        """The same dataset with boxes whose class ids index these classes, matched by name."""
+        if not all(sequence.has_boxes for sequence in self.sequences):
             return self
         ids = class_ids(self.spec.classes, classes)
 
-        def converted(take: LabelledSequence) -> LabelledSequence:
-            return replace(take, label=lambda number: reindexed(take.label(number), ids))
+        def converted(sequence: LabelledSequence) -> LabelledSequence:
+            return replace(sequence, label=lambda number: reindexed(sequence.label(number), ids))
 
         return Dataset(
-            self.name, replace(self.spec, classes=classes), [*map(converted, self.takes)]
+            self.name, replace(self.spec, classes=classes), [*map(converted, self.sequences)]
         )
 
     def digest(self) -> str:
-        """Of masks and depth, which would take long to read, it covers only the times."""
-        boxed = self.spec.task == "detection"
+        """A hash of the labels. Dense labels are slow to read, so only their times count."""
         instants = (
-            (f"{take.name} {t_ns}", take.label(number) if boxed else None)
-            for take in self.takes
-            for number, t_ns in enumerate(take.label_times_ns.tolist())
+            (f"{sequence.name} {t_ns}", sequence.label(number) if sequence.has_boxes else None)
+            for sequence in self.sequences
+            for number, t_ns in enumerate(sequence.label_times_ns.tolist())
         )
         return digest(instants, self.spec.classes)
 
 
 def first_time_ns(items: Iterable[Events | Frame], path: Path) -> int:
-    """That of the first event which is no stray."""
+    """The time of the first event, disregarding strays whose time is far from the others."""
     for now_ns, item in with_stream_time(items):
-        if isinstance(item, Events) and abs(end_ns(item) - now_ns) <= MAX_GAP_NS:
+        if isinstance(item, Events) and is_near(end_ns(item), now_ns):
             return start_ns(item)
     raise RecordingError(f"{path} holds no events")
 
 
-def check_times(times_ns: NDArray[np.int64], things: Sequence[Any], path: Path) -> None:
-    """Raises :class:`RecordingError` unless the times in ``path`` rise, and each thing has one."""
-    if len(times_ns) != len(things):
-        raise RecordingError(f"{path} has {len(times_ns)} times for {len(things)} images")
+def check_times(times_ns: NDArray[np.int64], images: Sequence[Any], path: Path) -> None:
+    """Raise :class:`RecordingError` unless the times from ``path`` rise, one for each image."""
+    if len(times_ns) != len(images):
+        raise RecordingError(f"{path} has {len(times_ns)} times for {len(images)} images")
     if (np.diff(times_ns) < 0).any():
         raise RecordingError(f"the times in {path} do not rise")

@@ -11,8 +11,8 @@ import torch
 from numpy.typing import NDArray
 
 from hmnet_ros.datasets.labels import Labels
+from hmnet_ros.datasets.picture_detection import detect_in_picture
 from hmnet_ros.errors import ModelError, RecordingError
-from hmnet_ros.evaluation.pictures import detect_in_picture
 from hmnet_ros.events import Frame
 from hmnet_ros.inference import Detections, Perceiver
 from hmnet_ros.inference.devices import choose_device
@@ -21,13 +21,16 @@ from hmnet_ros.recordings import Recording
 from hmnet_ros.render.overlay import Overlay
 
 DOUBTFUL_SHARE = 0.5
-"""A box that reaches this share of the threshold is neither an object nor background."""
+"""A box that scores below the threshold, but at least this share of it, is marked as ignored."""
 
 Pixels = NDArray[np.uint8]
 
 
 class EventTeacher:
-    """Its labels are in its own classes and best first, as are :class:`FrameTeacher`'s."""
+    """Labels with an HMNet detector.
+
+    Both teachers give labels in their own classes, sorted by falling score.
+    """
 
     def __init__(self, model: str, sensor: tuple[int, int], device: str, threshold: float) -> None:
         self._perceiver = perceiver = Perceiver(model, *sensor, device=device)
@@ -40,7 +43,7 @@ class EventTeacher:
     def label_recording(
         self, recording: Recording, rate: float, span_ns: range
     ) -> Iterator[tuple[int, Pixels, Labels]]:
-        """Times, each with an RGB picture and its labels."""
+        """Up to ``rate`` instants per second within the span: a time, an RGB picture, labels."""
         perceiver, overlay = self._perceiver, Overlay()
         perceiver.configure(output_rate=rate, output_filter=span_ns.__contains__)
         for item in recording:
@@ -57,7 +60,10 @@ class EventTeacher:
 
 
 class FrameTeacher:
-    """Runs no code that comes with a model, and reads only safetensors."""
+    """Labels frames with a Hugging Face detector.
+
+    It runs no code that comes with the model, and reads weights only from safetensors files.
+    """
 
     def __init__(self, model: str, device: str, threshold: float) -> None:
         try:

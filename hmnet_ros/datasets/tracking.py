@@ -1,30 +1,79 @@
-"""COESOT, VisEvent and FE108, as they are downloaded."""
+"""Labelled videos for tracking: COESOT, VisEvent and FE108 as downloaded, and generated ones."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hmnet_ros.datasets.tables import files_in_order, read_image, read_lines, read_numbers
-from hmnet_ros.datasets.tracking_videos import Video
+from hmnet_ros.common.rng import Rng
+from hmnet_ros.datasets.files import files_in_order, read_image, read_lines, read_numbers
 from hmnet_ros.errors import RecordingError
-from hmnet_ros.events import Events, Frame
+from hmnet_ros.events import SECOND, Events, Frame
 from hmnet_ros.recordings.aedat4 import Aedat4
+from hmnet_ros.simulation.filming import (
+    FOOTAGE_INTERVAL_NS,
+    FRAME_CONDITIONS,
+    Footage,
+    SimulatedSequence,
+)
 
+MIN_PRESENT = 0.25
+"""A generated object with a smaller visible share counts as absent."""
+_TARGETS_PER_SCENE = 3
+_MIN_TARGET_AREA = 16**2
 _LABELS = ("groundtruth.txt", "groundtruth_rect.txt")
 _log = logging.getLogger(__name__)
 
 
-def read_dataset(folder: Path, released: bool = False) -> list[Video]:
+class TrackingVideo(NamedTuple):
+    """One target, labelled in each frame of a video."""
+
+    name: str
+    boxes: NDArray[np.float64]
+    """(frames, 4): x, y, width and height, as the benchmarks store them."""
+    present: NDArray[np.bool_]
+    """For each frame, whether the target can be seen."""
+    frames: Callable[[], Iterable[tuple[Frame, Events]]]
+    """Reads the frames, each with its events."""
+    has_events: Callable[[], bool] = lambda: True
+
+
+def generated_videos(sequence: SimulatedSequence) -> Iterator[tuple[str, TrackingVideo]]:
+    """Videos of a few objects of the scene, each with the name of its frame condition.
+
+    A target is clearly visible in the first frame, and its video ends when it is last seen.
+    """
+    intervals = round(sequence.duration_s * SECOND / FOOTAGE_INTERVAL_NS)
+    footage = Footage(sequence.scene, Rng(f"sensor {sequence.seed}"), intervals)
+    for name, condition in FRAME_CONDITIONS.items():
+        frames = list(footage.frames(condition))
+        inputs, (height, width) = [each[:2] for each in frames], frames[0][0].pixels.shape
+        visible = np.array([view.visible for _, _, view in frames]).T
+        # Coordinates start at 1, as the benchmarks' scorer reads a 0 as a missing label.
+        boxes = np.array([view.boxes for _, _, view in frames]).clip(1, (width, height) * 2)
+        boxes[..., 2:] -= boxes[..., :2]
+        clear = (visible[:, 0] > 0.8) & (boxes[0, :, 2:].prod(1) >= _MIN_TARGET_AREA)
+        targets = np.flatnonzero(clear).tolist()
+        for target in Rng(sequence.seed).sample(targets, min(len(targets), _TARGETS_PER_SCENE)):
+            present = visible[target] >= MIN_PRESENT
+            end = np.flatnonzero(present)[-1] + 1
+            title, read = f"{name}-{sequence.seed}-{target}", partial(iter, inputs[:end])
+            yield name, TrackingVideo(title, boxes[:end, target], present[:end], read)
+
+
+def read_dataset(folder: Path, released: bool = False) -> list[TrackingVideo]:
     """The videos in a split's folder, or the one that this folder is.
 
-    A frame gets the events since the frame before. With ``released`` it gets those that the
-    authors' converter gives it: of its exposure in COESOT, and else of its start to its end.
+    Each frame gets the events since the previous frame. The authors' released model was trained
+    differently, and ``released`` matches that: a frame then gets the events of its exposure in
+    COESOT, and the events of its readout in the other datasets.
     """
     found = {path.parent: path for name in _LABELS for path in folder.glob(f"**/{name}")}
     if not found:
@@ -35,10 +84,10 @@ def read_dataset(folder: Path, released: bool = False) -> list[Video]:
     return videos
 
 
-def usable_videos(videos: list[Video], scored: Collection[str] = ()) -> list[Video]:
-    """Leave out and count those without events, of which VisEvent has many.
+def usable_videos(videos: list[TrackingVideo], scored: Collection[str] = ()) -> list[TrackingVideo]:
+    """Leave out the videos without events, of which VisEvent has many, and log their number.
 
-    The videos named in ``scored`` have their results already, and need none.
+    The videos named in ``scored`` have their results already, and need no events.
     """
     usable = [video for video in videos if video.name in scored or video.has_events()]
     if not usable:
@@ -56,12 +105,12 @@ def usable_videos(videos: list[Video], scored: Collection[str] = ()) -> list[Vid
     return usable
 
 
-def _video(labels: Path, released: bool) -> Video:
+def _video(labels: Path, released: bool) -> TrackingVideo:
     folder, boxes = labels.parent, read_numbers(labels, 4)
     if not len(boxes):
         raise RecordingError(f"{labels} is empty")
     present = np.ones(len(boxes), bool)
-    # COESOT marks the present, and VisEvent's toolkit, beside the videos, the absent.
+    # COESOT writes 1 where the target is present. VisEvent's toolkit writes 0 there.
     for path, mark in (
         (folder / "absent.txt", 1),
         (folder.parent / f"absent/{folder.name}.txt", 0),
@@ -71,7 +120,7 @@ def _video(labels: Path, released: bool) -> Video:
             if len(present) < len(boxes):
                 raise RecordingError(f"{path} has {len(present)} lines for {len(boxes)} boxes")
     frames = partial(_frames, folder, len(boxes), released)
-    return Video(
+    return TrackingVideo(
         folder.name, boxes, present[: len(boxes)], frames, partial(_has_events, folder, len(boxes))
     )
 

@@ -11,23 +11,23 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from hmnet_ros.datasets.tracking_videos import Video
+from hmnet_ros.datasets.tracking import TrackingVideo
 from hmnet_ros.errors import SettingError
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.inference import Track, Tracker
 
 
-class Candidate(Protocol):
+class SingleObjectTracker(Protocol):
     def start(self, frame: Frame, events: Events, box: Any) -> object: ...
     def update(self, frame: Frame, events: Events) -> Track: ...
 
 
-Maker = Callable[[int, int], Candidate]
+TrackerFactory = Callable[[int, int], SingleObjectTracker]
 """Gives a tracker for a sensor's width and height."""
 
 
-def ours(model: str, device: str) -> Maker:
-    """The benchmarks want a box for every frame, so it never gives a target up."""
+def ceutrack_factory(model: str, device: str) -> TrackerFactory:
+    """Trackers that never give a target up, as the benchmarks want a box for every frame."""
     return lru_cache(1)(lambda w, h: Tracker(model, w, h, device=device, score_threshold=0))
 
 
@@ -50,8 +50,13 @@ class Csrt:
         return Track(frame.t_ns, self._box, float(found), "tracking" if found else "lost", 1)
 
 
-def run_video(make: Maker, video: Video, with_events: bool = True) -> NDArray[np.float64]:
-    """A box (x, y, width, height) for each frame. Up to the first usable label, it is the label."""
+def run_video(
+    make: TrackerFactory, video: TrackingVideo, with_events: bool = True
+) -> NDArray[np.float64]:
+    """A box (x, y, width, height) for each frame.
+
+    The tracker starts on the first usable label. Up to that frame, the result is the label.
+    """
     results, tracker = video.boxes.copy(), None
     for i, (frame, events) in enumerate(islice(video.frames(), len(results))):
         seen = events if with_events else events[:0]

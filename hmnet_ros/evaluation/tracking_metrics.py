@@ -1,4 +1,9 @@
-"""SR, PR, NPR and BOC, as the COESOT and VisEvent toolkits compute them, oddities included."""
+"""Tracking metrics, exactly as the COESOT and VisEvent toolkits compute them.
+
+SR is the success rate: the area under the curve of IoU thresholds. PR is the precision rate: the
+share of frames whose box centre is within 20 pixels. NPR is PR with distances divided by the
+target's size. BOC, the breakout capability, is SR with each video weighted by its difficulty.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +13,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from hmnet_ros.datasets.tables import read_lines
-from hmnet_ros.datasets.tracking_videos import Video
-from hmnet_ros.errors import RecordingError
+from hmnet_ros.datasets.files import read_lines
+from hmnet_ros.datasets.tracking import TrackingVideo
+from hmnet_ros.errors import RecordingError, reraise
+from hmnet_ros.geometry.boxes import intersection
 
 Floats = NDArray[np.float64]
 Curves = dict[str, Floats]
@@ -21,11 +27,11 @@ THRESHOLDS = {
     "normalised_precision": np.arange(51) / 100,
 }
 _REPORTED = 20
-"""The index of 20 pixels, and of 0.20."""
+"""The index of the threshold at which PR (20 pixels) and NPR (0.20) are reported."""
 
 
-def video_curves(video: Video, results: Floats) -> Curves:
-    """At each threshold, the share of frames that pass. One in which the target is absent fails."""
+def video_curves(video: TrackingVideo, results: Floats) -> Curves:
+    """The share of frames that pass each threshold. A frame without the target counts as failed."""
     truth, frames = video.boxes, len(video.boxes)
     if len(results) < frames:
         raise RecordingError(f"{video.name} has {len(results)} results for {frames} frames")
@@ -37,11 +43,11 @@ def video_curves(video: Video, results: Floats) -> Curves:
     truth, found = truth[video.present], found[video.present]
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        ends = np.minimum(*(box[:, :2] + box[:, 2:] for box in (truth, found)))
-        shared = (ends - np.maximum(truth[:, :2], found[:, :2])).clip(0).prod(1)
+        shared = intersection(*(np.hstack([b[:, :2], b[:, :2] + b[:, 2:]]) for b in (truth, found)))
+        # The areas come from the stored sizes, so that the IoU is rounded as in the toolkits.
         iou = shared / (truth[:, 2:].prod(1) + found[:, 2:].prod(1) - shared)
-        ours, theirs = (box[:, :2] + (box[:, 2:] - 1) / 2 for box in (found, truth))
-        apart = ours - theirs, ours / truth[:, 2:] - theirs / truth[:, 2:]
+        centres, true_centres = (box[:, :2] + (box[:, 2:] - 1) / 2 for box in (found, truth))
+        apart = centres - true_centres, centres / truth[:, 2:] - true_centres / truth[:, 2:]
     errors = np.array([iou, *(np.sqrt((each**2).sum(1)) for each in apart)])
     errors[:, ~(truth > 0).all(1)] = -1
     return {
@@ -52,7 +58,7 @@ def video_curves(video: Video, results: Floats) -> Curves:
 
 
 def mean_curves(videos: Sequence[Curves]) -> Curves:
-    """Each over the videos for which it is not zero everywhere."""
+    """The mean of each curve. Like the toolkits, it leaves out curves that are zero everywhere."""
     stacks = {kind: np.array([video[kind] for video in videos]) for kind in THRESHOLDS}
     return {kind: rows.sum(0) / max(rows.any(1).sum(), 1) for kind, rows in stacks.items()}
 
@@ -75,17 +81,15 @@ def report(videos: Mapping[str, Curves], baselines: Path | None = None) -> dict[
 
 
 def difficulties(path: Path, names: Sequence[str]) -> dict[str, float]:
-    """From a table with a header, then each video's name and its baselines' SR, as fractions.
+    """Each video's difficulty for BOC, which is 1 minus the mean SR of the baseline trackers.
 
-    A column named ``difficulty`` is used instead of the others.
+    The table has a header, and then each video's name and its baselines' SR as fractions. If it
+    has a column named ``difficulty``, that is used instead.
     """
-    try:
+    failure = f"{path} must have a header, and then a name and numbers on each line"
+    with reraise(RecordingError, failure, ValueError, cause=False):
         header, *rows = read_lines(path)
         table = np.array([row[1:] for row in rows], float).reshape(len(rows), len(header) - 1)
-    except ValueError as error:
-        raise RecordingError(
-            f"{path} must have a header, then a name and numbers a line"
-        ) from error
     if not ((table >= 0) & (table <= 1)).all() or not table.size:
         raise RecordingError(f"{path} must hold fractions from 0 to 1, not per cent")
     given = "difficulty" in header[1:]

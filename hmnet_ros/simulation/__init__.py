@@ -1,0 +1,1 @@
+"""Simulated events: from generated scenes, from pictures set in motion, and from videos."""

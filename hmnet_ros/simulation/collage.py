@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmnet_ros.common.rng import Rng
+from hmnet_ros.geometry.boxes import area, intersection
 from hmnet_ros.simulation.sensor import Brightness
 from hmnet_ros.simulation.world.scene import View
 
@@ -35,30 +36,31 @@ def warp(pixels: NDArray[Any], matrix: Matrix, size: Sequence[int], border: int)
 
 
 def warp_boxes(boxes: NDArray[Any], matrix: Matrix) -> NDArray[np.float64]:
-    """Around the turned objects, which are taken to fill an ellipse and not their corners."""
+    """The boxes of warped objects. Each object is assumed to fill the ellipse inside its box."""
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2 @ matrix[:2, :2].T + matrix[:2, 2]
     reach = np.sqrt(((boxes[:, 2:] - boxes[:, :2]) / 2) ** 2 @ matrix[:2, :2].T ** 2)
     return np.hstack([centres - reach, centres + reach])
 
 
 def share_inside(boxes: NDArray[Any], region: Sequence[float]) -> NDArray[np.float64]:
-    sides = np.minimum(boxes[:, 2:], region[2:]) - np.maximum(boxes[:, :2], region[:2])
-    return sides.clip(0).prod(1) / (boxes[:, 2:] - boxes[:, :2]).prod(1)
+    """The share of each box's area that lies inside the region x1, y1, x2, y2."""
+    return intersection(boxes, np.asarray(region)) / area(boxes)
 
 
 @dataclass(frozen=True)
 class Motion:
-    """Steady but for a shake, up to the time at which it stops. The default stands still."""
+    """A steady motion plus a vibration, which ends at ``stop_s``. The default is no motion."""
 
     velocity: tuple[float, float] = (0.0, 0.0)
-    """In pixels a second."""
+    """In pixels per second."""
     growth: float = 0.0
-    """Of the logarithm of the scale, a second."""
+    """The change of the scale's logarithm per second."""
     spin: float = 0.0
+    """In radians per second."""
     shake: tuple[float, float] = (0.0, 0.0)
-    """In pixels."""
+    """The vibration's amplitude in pixels."""
     frequency: float = 0.0
-    """Of the shake, in radians a second."""
+    """The vibration's frequency in radians per second."""
     stop_s: float = math.inf
 
     @staticmethod
@@ -82,7 +84,7 @@ class Motion:
 
 
 class Layer(NamedTuple):
-    """A picture with its objects. ``anchor`` is the point of it that starts at ``place``."""
+    """A picture with its objects. Its point ``anchor`` starts at ``place`` on the sensor."""
 
     brightness: Brightness
     opacity: Brightness | None
@@ -95,7 +97,7 @@ class Layer(NamedTuple):
 
 
 class Collage:
-    """A background with cut-outs before it, which can be filmed like a scene.
+    """A background with cut-outs in front of it, which can be filmed like a scene.
 
     The cut-outs move with the background, and by their own motion too. Each layer is at its place
     at ``middle_s``.
@@ -114,7 +116,7 @@ class Collage:
         ]
 
     def render(self, t: float) -> View:
-        """A picture has no known surfaces, depth or tracks."""
+        """The view at ``t`` seconds. Its surfaces, depth and tracks are marked as unknown."""
         size, (first, *matrices) = self._size, self._matrices(t)
         back, *cut_outs = self._layers
         brightness = warp(back.brightness, first, size, cv2.BORDER_REPLICATE)

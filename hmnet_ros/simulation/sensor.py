@@ -18,7 +18,7 @@ Brightness = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class SensorParams:
-    """How the pixels answer to light."""
+    """How a sensor's pixels respond to light."""
 
     threshold: float = 0.25
     """The change of log brightness that makes an ON event."""
@@ -47,6 +47,7 @@ class SensorParams:
         )
 
     def focus(self, brightness: Brightness) -> Brightness:
+        """The image as it reaches the pixels, blurred by the lens."""
         return np.asarray(cv2.GaussianBlur(brightness, (5, 5), self.blur), np.float32)
 
 
@@ -62,20 +63,20 @@ def _fire(
 ) -> NDArray[np.int64]:
     """Cross thresholds along a straight line in log brightness. Rows: time, x, y, polarity."""
     start_ns, duration_ns = span_ns[0], span_ns[1] - span_ns[0]
-    most = 0
+    max_count = 0
     for y in range(len(after)):
         for x in range(after.shape[1]):
-            most += int(
+            max_count += int(
                 abs(after[y, x] - reference[y, x]) / min(thresholds[0, y, x], thresholds[1, y, x])
                 + 0.001
             )
-    fired, count = np.empty((4, most), np.int64), 0
+    fired, count = np.empty((4, max_count), np.int64), 0
     for y in range(len(after)):
         for x in range(after.shape[1]):
             first, change = before[y, x], after[y, x] - before[y, x]
             polarity = int(change > 0)
             step = thresholds[1, y, x] if polarity else -thresholds[0, y, x]
-            while (after[y, x] - reference[y, x]) / step >= 1 and change != 0 and count < most:
+            while (after[y, x] - reference[y, x]) / step >= 1 and change != 0 and count < max_count:
                 share = min(max((reference[y, x] + step - first) / change, 0.0), 0.9999)
                 t_ns = max(start_ns + int(share * duration_ns), ready_ns[y, x])
                 if t_ns >= span_ns[1]:
@@ -99,15 +100,15 @@ class EventSimulator:
     """Turns a sequence of brightness images, the first at time zero, into noiseless events."""
 
     def __init__(
-        self, first: Brightness, pixels: SensorParams, generator: np.random.Generator
+        self, first: Brightness, params: SensorParams, generator: np.random.Generator
     ) -> None:
-        self._pixels, self._t_ns = pixels, 0
-        self._level = np.log(first + np.float32(pixels.dark_level))
-        mismatch = np.exp(pixels.spread * generator.standard_normal((2, *first.shape), np.float32))
+        self._params, self._t_ns = params, 0
+        self._level = np.log(first + np.float32(params.dark_level))
+        mismatch = np.exp(params.spread * generator.standard_normal((2, *first.shape), np.float32))
         self._thresholds = (
             mismatch
-            * np.array([pixels.off_ratio, 1], np.float32)[:, None, None]
-            * np.float32(pixels.threshold)
+            * np.array([params.off_ratio, 1], np.float32)[:, None, None]
+            * np.float32(params.threshold)
         )
         # A sensor that has been running has each pixel somewhere between its thresholds.
         head_start = generator.uniform(-0.9, 0.9, first.shape).astype(np.float32)
@@ -116,11 +117,11 @@ class EventSimulator:
 
     def advance(self, brightness: Brightness, t_ns: int) -> Events:
         """The events from the last image's time up to ``t_ns``, in order, on whole microseconds."""
-        pixels = self._pixels
+        params = self._params
         speed = (brightness + np.float32(0.03)) * np.float32(
-            4 * (t_ns - self._t_ns) / pixels.lag_ns
+            4 * (t_ns - self._t_ns) / params.lag_ns
         )
-        target = np.log(brightness + np.float32(pixels.dark_level))
+        target = np.log(brightness + np.float32(params.dark_level))
         level = target + (self._level - target) / (1 + speed)
         t, x, y, p = _fire(
             self._level,
@@ -129,15 +130,16 @@ class EventSimulator:
             self._thresholds,
             self._ready_ns,
             (self._t_ns, t_ns),
-            pixels.refractory_ns,
+            params.refractory_ns,
         )
         self._level, self._t_ns = level, t_ns
-        return in_time_order(
+        return sorted_by_time(
             Events(t // 1000 * 1000, x.astype(np.uint16), y.astype(np.uint16), p.astype(np.uint8))
         )
 
 
-def in_time_order(events: Events) -> Events:
+def sorted_by_time(events: Events) -> Events:
+    """A stable sort of events whose times are whole microseconds."""
     offsets_us = (events.t_ns - events.t_ns.min(initial=np.iinfo(np.int64).max)) // 1000
     narrow = offsets_us.astype(np.min_scalar_type(offsets_us.max(initial=0)))  # allows a radix sort
     return events[np.argsort(narrow, kind="stable")]
@@ -171,6 +173,10 @@ class Noise:
             rates[y : y + h, x : x + w] += rng.log_uniform(10, 300) * min(1, 600 / (w * h))
         self._cumulative = np.cumsum(rates, dtype=np.float64)
 
+    def add_to(self, events: Events, start_ns: int, end_ns: int) -> Events:
+        """The events of an interval with that interval's noise mixed in, in time order."""
+        return sorted_by_time(Events.join([events, self.between(start_ns, end_ns)]))
+
     def between(self, start_ns: int, end_ns: int) -> Events:
         """Noise events in time order."""
         generator, total = self._rng, self._cumulative[-1]
@@ -198,6 +204,7 @@ class Exposure:
         self._black, self._grain = rng.uniform(0, 12), rng.log_uniform(0.5, 5)
 
     def develop(self, brightness: Brightness) -> NDArray[np.uint8]:
+        """The frame that this linear brightness gives, with fresh grain."""
         grain = self._grain * self._rng.standard_normal(brightness.shape, np.float32)
         values = 255 * (brightness * self._gain) ** self._gamma + self._black + grain
         return np.asarray(np.clip(values, 0, 255), np.uint8)

@@ -1,4 +1,4 @@
-"""What an event camera would have made of an ordinary video."""
+"""Simulates the events of an ordinary video."""
 
 from __future__ import annotations
 
@@ -14,23 +14,26 @@ from numpy.typing import NDArray
 from hmnet_ros.common.rng import Rng
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import SECOND, STEP_NS, Events, Frame
-from hmnet_ros.simulation.sensor import EventSimulator, Noise, SensorParams, in_time_order
+from hmnet_ros.simulation.sensor import EventSimulator, Noise, SensorParams
 
 _LINEAR = ((np.arange(256) / 255) ** 2.2).astype(np.float32)
-_PIXELS = SensorParams(threshold=0.3, dark_level=0.03)
+_SENSOR_PARAMS = SensorParams(threshold=0.3, dark_level=0.03)
 
 
 def simulate_video(path: Path, sensor: tuple[int, int], rng: Rng) -> Iterator[Events | Frame]:
-    """Its middle, scaled to fill the sensor, as grey frames and as events. It starts at time 0.
+    """Grey frames and events from time 0 on, with the video cropped and scaled to the sensor.
 
-    Optical flow fills in a picture every 5 ms, or all motion would happen at the video's rate.
+    An image is interpolated by optical flow every 5 ms. Without that, events would come in bursts
+    at the video's frame rate.
     """
     capture = cv2.VideoCapture(str(path.absolute()))
     rate, pictures = capture.get(cv2.CAP_PROP_FPS), _pictures(capture, sensor)
     first = next(pictures, None)
     if first is None or not rate > 0:
         raise RecordingError(f"{path} is missing, or not a video that OpenCV can read")
-    simulator = EventSimulator(_light(first), _PIXELS, np.random.default_rng(rng.child_seed()))
+    simulator = EventSimulator(
+        _light(first), _SENSOR_PARAMS, np.random.default_rng(rng.child_seed())
+    )
     noise, now_ns = Noise(rng, _light(first)), 0
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     places = np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in sensor)))
@@ -52,12 +55,12 @@ def simulate_video(path: Path, sensor: tuple[int, int], rng: Rng) -> Iterator[Ev
             late = moved(lights[1], rest * (rest * forth - share * back))
             then_ns, now_ns = now_ns, round((number + share) / rate * 1e6) * 1000
             events = simulator.advance(rest * early + share * late, now_ns)
-            yield in_time_order(Events.join([events, noise.between(then_ns, now_ns)]))
+            yield noise.add_to(events, then_ns, now_ns)
         yield Frame(now_ns, after)
 
 
 def _light(picture: NDArray[np.uint8]) -> NDArray[np.float32]:
-    return _PIXELS.focus(_LINEAR[picture])
+    return _SENSOR_PARAMS.focus(_LINEAR[picture])
 
 
 def _pictures(capture: cv2.VideoCapture, sensor: tuple[int, int]) -> Iterator[NDArray[Any]]:

@@ -11,7 +11,7 @@ from hmnet_ros.events import MS, Events
 
 
 def test_dsec_is_cut_to_its_labels_and_its_frames_are_rgb(tmp_path):
-    items = list(find_dataset(dsec(tmp_path)).takes[0].items(True, 0))
+    items = list(find_dataset(dsec(tmp_path)).sequences[0].items(True, 0))
     assert events_of(items).y.max() == 439
     assert [(f.pixels.shape, f.pixels[0, 0].tolist()) for f in frames_of(items)] == [
         ((440, 640, 3), [3, 2, 1])
@@ -36,9 +36,9 @@ def test_label_times_are_read_as_saved_or_refused_with_the_cause(change, cause, 
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
-def test_a_take_can_be_read_from_any_time_on(name, tmp_path):
-    (take,) = find_dataset(LAYOUTS[name](tmp_path)).takes
-    from_ns = take.start_ns + 777 * MS
+def test_a_sequence_can_be_read_from_any_time_on(name, tmp_path):
+    (sequence,) = find_dataset(LAYOUTS[name](tmp_path)).sequences
+    from_ns = sequence.start_ns + 777 * MS
 
     def late(items):
         return [
@@ -47,6 +47,6 @@ def test_a_take_can_be_read_from_any_time_on(name, tmp_path):
             if np.max(i.t_ns) >= from_ns
         ]
 
-    part = list(take.items(True, from_ns))
-    assert same_items(late(part), late(take.items(True, 0)))
+    part = list(sequence.items(True, from_ns))
+    assert same_items(late(part), late(sequence.items(True, 0)))
     assert events_of(part).t_ns[0] > from_ns - 300 * MS

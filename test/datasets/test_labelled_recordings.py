@@ -51,10 +51,10 @@ def test_a_hugging_face_detector_labels_the_frames_in_our_classes(drive, tmp_pat
     assert main(command) == 1
     assert "knows no 'car', only: bus, cat" in capsys.readouterr().err
     assert main([*command, "--classes=cat, large = bus", "--start=0.2", "--end=0.5"]) == 0
-    _, spec, (take,) = find_dataset(tmp_path / "out")
+    _, spec, (sequence,) = find_dataset(tmp_path / "out")
     assert spec.classes == ("cat", "large")
-    assert len(take.label_times_ns) == 3
-    assert [part.tolist() for part in take.label(0)] == [[[86.5, 65, 259.5, 195]], [1], [False]]
+    assert len(sequence.label_times_ns) == 3
+    assert [part.tolist() for part in sequence.label(0)] == [[[86.5, 65, 259.5, 195]], [1], [False]]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -65,8 +65,10 @@ def test_labels_survive_an_annotation_tool(labelled, encoding):
         for image in coco["images"]:
             image["file_name"] = "C:\\task\\" + image["file_name"][7:-4] + "_png.rf.0a1b.jpg"
 
-    takes = [
-        find_dataset(folder).takes[0]
+    sequences = [
+        find_dataset(folder).sequences[0]
         for folder in (labelled, edited_copy(labelled, export, encoding))
     ]
-    np.testing.assert_equal(*([take.label_times_ns, *take.label(3)] for take in takes))
+    np.testing.assert_equal(
+        *([sequence.label_times_ns, *sequence.label(3)] for sequence in sequences)
+    )

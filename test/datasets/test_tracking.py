@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from dataset_writers import TRACKING_LAYOUTS, tracking_dataset
 
-from hmnet_ros.datasets.tables import read_numbers
+from hmnet_ros.datasets.files import read_numbers
 from hmnet_ros.datasets.tracking import read_dataset
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import MS
@@ -12,9 +12,9 @@ from hmnet_ros.events import MS
 
 @pytest.mark.parametrize("layout", TRACKING_LAYOUTS)
 def test_each_layout_gives_frames_their_own_events(layout, tmp_path):
-    folder, shots = tracking_dataset(tmp_path, layout)
+    folder, samples = tracking_dataset(tmp_path, layout)
     (video,) = read_dataset(folder)
-    for (frame, events), (true_frame, true_events, _) in zip(video.frames(), shots, strict=True):
+    for (frame, events), (true_frame, true_events, _) in zip(video.frames(), samples, strict=True):
         assert np.array_equal(frame.pixels[..., 0], true_frame.pixels)
         assert np.array_equal(events.t_ns, true_events.t_ns)
     frame, events = list(read_dataset(folder, released=True)[0].frames())[3]

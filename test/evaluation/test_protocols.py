@@ -1,12 +1,17 @@
 """The HMNet paper's protocols, on small files in its datasets' layouts."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from dataset_writers import CAR, LAYOUTS, dsec, gen1
 
 from hmnet_ros.cli.main import main
+from hmnet_ros.common.tasks import HMNET_TASKS
 from hmnet_ros.datasets import find_dataset
+from hmnet_ros.errors import RecordingError
 from hmnet_ros.evaluation import protocols
+from hmnet_ros.evaluation.tasks import TASK_EVALUATIONS
 from hmnet_ros.events import MS
 from hmnet_ros.inference import Depth, Detections, Perceiver, Segmentation
 from hmnet_ros.models.catalogue import DATASETS
@@ -16,10 +21,11 @@ MODELS = {"gen1": "det-nano", "dsec": "seg-nano", "mvsec": "depth-nano", "events
 
 def scored(path, answer, monkeypatch):
     """The metrics of a model that gives ``answer(t_ns, ms)``, with a reset each second."""
-    name, _, takes = dataset = find_dataset(path)
-    monkeypatch.setitem(protocols._RESETS_S, name, 9 if name == "gen1" else 1)
+    name, _, sequences = dataset = find_dataset(path)
+    protocol = protocols.PROTOCOLS[name]._replace(reset_s=9 if name == "gen1" else 1)
+    monkeypatch.setitem(protocols.PROTOCOLS, name, protocol)
     perceiver = Perceiver(MODELS[name], *DATASETS[name].sensor, tuned=False)
-    perceiver._result = lambda t_ns, _: answer(t_ns, (t_ns - takes[0].start_ns) // MS)
+    perceiver._result = lambda t_ns, _: answer(t_ns, (t_ns - sequences[0].start_ns) // MS)
     (report,) = protocols.score(perceiver, dataset).values()
     return report
 
@@ -65,3 +71,18 @@ def test_a_depth_label_in_a_warm_up_meets_the_result_before(name, errors, tmp_pa
 
     report = scored(LAYOUTS[name](tmp_path), answer, monkeypatch)
     assert report["AbsRel"] == pytest.approx(np.mean(errors))
+
+
+def test_every_task_and_every_published_dataset_can_be_scored():
+    assert set(TASK_EVALUATIONS) == set(HMNET_TASKS)
+    assert set(protocols.PROTOCOLS) == set(DATASETS)
+
+
+@pytest.mark.parametrize("name", ["dsec", "mvsec"])
+def test_a_dataset_without_labels_to_score_is_refused(name, tmp_path):
+    dataset = find_dataset(LAYOUTS[name](tmp_path))
+    (sequence,) = dataset.sequences
+    empty = replace(sequence, items=lambda *_: [], label_times_ns=sequence.label_times_ns[:0])
+    perceiver = Perceiver(MODELS[name], *DATASETS[name].sensor, tuned=False)
+    with pytest.raises(RecordingError, match="no label to score"):
+        protocols.score(perceiver, dataset._replace(sequences=[empty]))

@@ -10,9 +10,8 @@ from dataset_writers import tracking_dataset
 from support import outside
 
 from hmnet_ros.cli.main import main
-from hmnet_ros.datasets.tables import read_numbers
-from hmnet_ros.datasets.tracking import read_dataset
-from hmnet_ros.datasets.tracking_videos import Video
+from hmnet_ros.datasets.files import read_numbers
+from hmnet_ros.datasets.tracking import TrackingVideo, read_dataset
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.evaluation import tracking_metrics
 
@@ -45,7 +44,7 @@ def test_scores_are_the_toolkits():
         }
 
     visevent = [
-        Video(
+        TrackingVideo(
             p.stem,
             read_numbers(p, 4),
             read_numbers(p.parents[1] / "absent" / p.name, 1)[:, 0] == 0,
@@ -72,7 +71,9 @@ def test_absent_frames_fail_and_bad_results_inherit_the_one_before(tmp_path):
     truth = np.array([[10.0, 10, 20, 20]] * 4)
     results = np.array([[0, 0, 1, 1], [10, 10, 20, 20], [np.nan] * 4, [10, 10, 20, 20]])
     curves = {
-        "a": tracking_metrics.video_curves(Video("a", truth, np.arange(4) < 3, list), results)
+        "a": tracking_metrics.video_curves(
+            TrackingVideo("a", truth, np.arange(4) < 3, list), results
+        )
     }
     (tmp_path / "boc.csv").write_text("video,one,two\na,0.2,0.6\n")
     figures = tracking_metrics.report(curves, tmp_path / "boc.csv")

@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 
 from hmnet_ros.errors import SettingError
-from hmnet_ros.simulation.world.camera import Camera
+from hmnet_ros.simulation.world.camera import RIGS, MovingCamera
 from hmnet_ros.simulation.world.generator import SceneGenerator
 from hmnet_ros.simulation.world.imagery import read_imagery
 from hmnet_ros.simulation.world.mesh import Mesh, both, plain
-from hmnet_ros.simulation.world.rigs import RIGS
 from hmnet_ros.simulation.world.scene import SURFACES, Body, Scene
 from hmnet_ros.simulation.world.textures import Textures
 
@@ -23,7 +22,7 @@ def test_boxes_masks_depth_and_visibility_are_exact():
     car = Body(Mesh().panel(both(1), (0, 2), 10, plain(1)).faces(), "car", velocity=(1, 0, 0))
     wall = Body(Mesh().panel((0.5, 9), (0, 2), 5, plain(0.5)).faces(), "wall")
     ground = Body(Mesh().floor(both(99), both(99), 0, plain(0.1)).faces(), "road")
-    camera = Camera(100, 80, 100.0, np.array([0, 1.0, 0]), np.zeros(3))
+    camera = MovingCamera(100, 80, 100.0, np.array([0, 1.0, 0]), np.zeros(3))
     scene = Scene([wall, ground, car], camera, np.zeros((1, 1), np.uint8), np.zeros(3), 2.0)
 
     start, later = scene.render(0), scene.render(1)

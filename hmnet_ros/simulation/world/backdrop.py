@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from hmnet_ros.common.rng import Rng
-from hmnet_ros.simulation.world.camera import Camera
+from hmnet_ros.simulation.world.camera import MovingCamera
 from hmnet_ros.simulation.world.mesh import Mesh, Paint, both, plain
 from hmnet_ros.simulation.world.scene import Body
 from hmnet_ros.simulation.world.shapes import ANY_TEXTURE, mottled
@@ -26,7 +26,7 @@ def _tiled(paint: Paint, u_m: float, v_m: float, tile_m: float) -> Paint:
 def street(
     rng: Rng,
     textures: Textures,
-    camera: Camera,
+    camera: MovingCamera,
     edges: tuple[float, float],
     asphalt: float,
     travel: float,
@@ -34,14 +34,14 @@ def street(
 ) -> list[Body]:
     """A road and its pavements, which end at ``edges`` metres from the middle, and the land beyond.
 
-    It is built up for ``travel`` metres more than a standing camera needs. ``barriers`` is the
-    share of the plots that have a wall or a fence.
+    ``asphalt`` is the road's reflectance. The buildings go on for a further ``travel`` metres, the
+    distance that the camera moves. ``barriers`` is the share of plots with a wall or a fence.
     """
     kerb, verge = edges
 
-    def ground(half: float, y: float, level: float, most: float, *kinds: str) -> Mesh:
+    def ground(half: float, y: float, level: float, max_contrast: float, *kinds: str) -> Mesh:
         paint = _tiled(
-            mottled(rng, textures, level, most, *kinds),
+            mottled(rng, textures, level, max_contrast, *kinds),
             2 * half,
             2 * _FAR_M,
             rng.log_uniform(4, 40),
@@ -132,7 +132,7 @@ def _frontage(
     return parts
 
 
-def _horizon(rng: Rng, textures: Textures, camera: Camera, radius: float) -> Mesh:
+def _horizon(rng: Rng, textures: Textures, camera: MovingCamera, radius: float) -> Mesh:
     mesh, height = Mesh(), rng.log_uniform(10, 110)
     x, _, z = camera.position.tolist()
     posts = [
@@ -153,7 +153,7 @@ def _horizon(rng: Rng, textures: Textures, camera: Camera, radius: float) -> Mes
     return mesh
 
 
-def room(rng: Rng, textures: Textures, camera: Camera, half: float) -> list[Body]:
+def room(rng: Rng, textures: Textures, camera: MovingCamera, half: float) -> list[Body]:
     """Walls ``half`` metres from the middle, and boards and clutter in front of the camera."""
 
     def paint() -> Paint:

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import json
-import tarfile
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,19 +10,20 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from hmnet_ros.errors import SettingError
+from hmnet_ros.errors import SettingError, reraise
+from hmnet_ros.recordings.coco import ANNOTATIONS, CocoBox, read_coco, unpack
 from hmnet_ros.simulation.world.patterns import SIDE, Image
 
 _SYNONYMS = {"person": "pedestrian"}
 _ASPECTS = {"car": (0.9, 3.6), "pedestrian": (0.2, 0.6)}
 """Width over height of the boxes that are likely to show a whole, upright object."""
-_SMALLEST_PIXELS = 36
+_MIN_SIZE_PX = 36
 _SQUASHED_BY = 1.4
 """Square photographs were nearly always squashed from 4:3 or 3:2."""
 
 
-class Picture(NamedTuple):
-    """A texture (``kind`` "photo"), or a cut-out of a "car" or a "pedestrian"."""
+class PhotoTexture(NamedTuple):
+    """A whole photograph (``kind`` "photo"), or a "car" or "pedestrian" cut out with a mask."""
 
     kind: str
     grey: Image
@@ -40,41 +38,44 @@ class _Box(NamedTuple):
     columns: slice
 
 
-def read_imagery(folder: Path, split: str) -> list[Picture]:
-    """All pictures of one split, from each ``annotations.json`` in the folder or its tar files.
+def read_imagery(folder: Path, split: str) -> list[PhotoTexture]:
+    """The textures of one split, from each ``annotations.json`` in the folder or its tar files.
 
     Raises:
-        SettingError: If there are none, or a source cannot be read.
+        SettingError: If the split has no photographs, or one cannot be read.
+        RecordingError: If an archive or a COCO file is damaged.
     """
-    with tempfile.TemporaryDirectory() as unpacked:
-        try:
-            for archive in sorted(folder.glob("*.tar")):
-                with tarfile.open(archive) as tar:
-                    tar.extractall(unpacked, filter="data")
-            sources = [sorted(top.rglob("annotations.json")) for top in (folder, Path(unpacked))]
-            pictures = [p for paths in sources for path in paths for p in _read_source(path, split)]
-        except (OSError, ValueError, KeyError, TypeError, tarfile.TarError) as error:
-            raise SettingError(f"cannot read the imagery in {folder}: {error!r}") from error
-    if not pictures:
-        raise SettingError(f"{folder} holds no '{split}' photographs with a COCO annotations.json")
-    return pictures
+    failure = f"cannot read the imagery in {folder}"
+    with (
+        tempfile.TemporaryDirectory() as unpacked,
+        reraise(SettingError, failure, OSError, ValueError, TypeError),
+    ):
+        for archive in sorted(folder.glob("*.tar")):
+            unpack(archive, Path(unpacked))
+        files = [
+            path for top in (folder, Path(unpacked)) for path in sorted(top.rglob(ANNOTATIONS))
+        ]
+        textures = [texture for path in files for texture in _read_source(path, split)]
+    if not textures:
+        raise SettingError(f"{folder} holds no '{split}' photographs with a COCO {ANNOTATIONS}")
+    return textures
 
 
-def _read_source(path: Path, split: str) -> Iterator[Picture]:
-    coco = json.loads(path.read_bytes())
-    names = {c["id"]: _SYNONYMS.get(c["name"], c["name"]) for c in coco["categories"]}
-    boxes = defaultdict(list)
-    for label in coco["annotations"]:
-        x, y, w, h = (max(0, round(value)) for value in label["bbox"])
-        name = "crowd" if label.get("iscrowd") else names[label["category_id"]]
-        box = _Box(name, label["category_id"], slice(y, y + h), slice(x, x + w))
-        boxes[label["image_id"]].append(box)
-    for record in coco["images"]:
-        if record.get("split", "train") == split:
-            grey = _read_grey(path.parent / record["file_name"])
-            classes = _read_grey(path.parent / record["mask"]) if "mask" in record else None
-            yield from _cut_outs(grey, classes, boxes[record["id"]])
-            yield _texture(grey, boxes[record["id"]], turns=1 + record["id"] % 3)
+def _read_source(path: Path, split: str) -> Iterator[PhotoTexture]:
+    categories, images = read_coco(path)
+    for image in images:
+        if (image.split or "train") == split:
+            boxes = [_in_pixels(box, categories[box.category_id]) for box in image.boxes]
+            grey = _read_grey(path.parent / image.file_name)
+            classes = _read_grey(path.parent / image.mask) if image.mask else None
+            yield from _cut_outs(grey, classes, boxes)
+            yield _texture(grey, boxes, turns=1 + image.id % 3)
+
+
+def _in_pixels(box: CocoBox, name: str) -> _Box:
+    x, y, width, height = (max(0, round(value)) for value in box.bbox)
+    name = "crowd" if box.crowd else _SYNONYMS.get(name, name)
+    return _Box(name, box.category_id, slice(y, y + height), slice(x, x + width))
 
 
 def _read_grey(path: Path) -> Image:
@@ -84,15 +85,15 @@ def _read_grey(path: Path) -> Image:
     return image
 
 
-def _texture(grey: Image, boxes: list[_Box], turns: int) -> Picture:
-    """Labelled objects are blurred away. As others may be unlabelled, nothing stays upright."""
+def _texture(grey: Image, boxes: list[_Box], turns: int) -> PhotoTexture:
+    """Blur the labelled objects away, and turn the image so that no other one stays upright."""
     cleaned, blurred = grey.copy(), cv2.blur(grey, (61, 61))
     for box in boxes:
         cleaned[box.rows, box.columns] = blurred[box.rows, box.columns]
-    return Picture("photo", _square(np.rot90(cleaned, turns)) / 255)
+    return PhotoTexture("photo", _square(np.rot90(cleaned, turns)) / 255)
 
 
-def _cut_outs(grey: Image, classes: Image | None, boxes: list[_Box]) -> Iterator[Picture]:
+def _cut_outs(grey: Image, classes: Image | None, boxes: list[_Box]) -> Iterator[PhotoTexture]:
     height, width = grey.shape
     crowding = np.zeros(grey.shape, np.int32)
     for box in boxes:
@@ -100,14 +101,14 @@ def _cut_outs(grey: Image, classes: Image | None, boxes: list[_Box]) -> Iterator
     for name, category, rows, columns in boxes:
         crop = grey[rows, columns]
         whole = min(rows.start, columns.start, height - rows.stop, width - columns.stop) > 1
-        if name not in _ASPECTS or not whole or max(crop.shape) < _SMALLEST_PIXELS or not crop.size:
+        if name not in _ASPECTS or not whole or max(crop.shape) < _MIN_SIZE_PX or not crop.size:
             continue
         aspect = crop.shape[1] / crop.shape[0] * (_SQUASHED_BY if width == height else 1)
         low, high = _ASPECTS[name]
         if low < aspect < high and (crowding[rows, columns] > 1).mean() < 0.3:
             mask = _hull() if classes is None else _square(classes[rows, columns] == category)
             if mask.mean() > 0.35 and (classes is not None or name == "car"):
-                yield Picture(name, _square(crop) / 255, mask, aspect)
+                yield PhotoTexture(name, _square(crop) / 255, mask, aspect)
 
 
 def _hull() -> Image:

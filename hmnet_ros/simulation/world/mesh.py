@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 Point = tuple[float, float, float]
 Ring = Sequence[Point]
-STILL: Point = (0.0, 0.0, 0.0)
+NO_MOTION: Point = (0.0, 0.0, 0.0)
 
 
 class Paint(NamedTuple):
@@ -45,7 +45,7 @@ class Faces(NamedTuple):
 
 
 class Mesh:
-    """Collects faces."""
+    """Collects the faces of one shape. Methods that add faces return the mesh, for chaining."""
 
     def __init__(self) -> None:
         self._corners: list[Ring] = []
@@ -55,7 +55,7 @@ class Mesh:
     def faces(self) -> Faces:
         return Faces(*(np.array(part, float) for part in (self._corners, self._swing, self._paint)))
 
-    def quad(self, corners: Ring, paint: Paint, swing: Ring = (STILL,) * 4) -> Mesh:
+    def quad(self, corners: Ring, paint: Paint, swing: Ring = (NO_MOTION,) * 4) -> Mesh:
         self._corners.append(corners)
         self._swing.append(swing)
         self._paint.append(paint)
@@ -79,7 +79,7 @@ class Mesh:
     def loft(self, rings: Sequence[Ring], paint: Paint, swings: Sequence[Point] = ()) -> Mesh:
         """A skin over rings of equally many points, each ring with its own swing."""
         for (a, swing_a), (b, swing_b) in pairwise(
-            zip(rings, swings or [STILL] * len(rings), strict=True)
+            zip(rings, swings or [NO_MOTION] * len(rings), strict=True)
         ):
             for i in range(len(a)):
                 self.quad(
@@ -99,13 +99,14 @@ def rectangle(x: tuple[float, float], z: tuple[float, float], y: float) -> Ring:
 
 
 def oval(centre: Point, radius_x: float, radius_z: float, points: int = 5) -> Ring:
-    """A level ring."""
+    """A horizontal ring of points around ``centre``."""
     x, y, z = centre
     angles = (2 * math.pi * i / points for i in range(points))
     return [(x + radius_x * math.cos(a), y, z + radius_z * math.sin(a)) for a in angles]
 
 
 def both(half: float) -> tuple[float, float]:
+    """The span that reaches ``half`` to both sides of zero."""
     return -half, half
 
 

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hmnet_ros.geometry.boxes import area
 from hmnet_ros.simulation import rasteriser
-from hmnet_ros.simulation.world.camera import Camera, Vector
-from hmnet_ros.simulation.world.mesh import STILL, Faces, Point
+from hmnet_ros.simulation.world.camera import MovingCamera, Vector
+from hmnet_ros.simulation.world.mesh import NO_MOTION, Faces, Point
 
 CLASSES = ("car", "pedestrian")
-"""What gets a box."""
+"""The classes of the objects that get a box."""
 _BOXED = ("car", "person")
 SURFACES = (
     "background", "building", "fence", "person", "pole", "road",
@@ -27,11 +28,11 @@ class Body(NamedTuple):
 
     faces: Faces
     surface: str
-    velocity: Point = STILL
+    velocity: Point = NO_MOTION
     rhythm: tuple[float, float] = (0.0, 0.0)
     """Angular frequency and phase of the faces' swing."""
     boxed: bool = False
-    """Whether it gets a box although it is of no class."""
+    """Whether it gets a box although it is of none of ``CLASSES``, as a tracker's target may."""
 
     @property
     def is_object(self) -> bool:
@@ -44,7 +45,7 @@ class View:
 
     brightness: NDArray[np.float32]
     boxes: NDArray[np.float64]
-    """Around the whole object, hidden parts included, and not clipped to the image."""
+    """(objects, 4): around the whole object, with its hidden parts, not clipped to the image."""
     visible: NDArray[np.float64]
     """The share of the object that is neither hidden nor outside the image."""
     centres_m: NDArray[np.float64]
@@ -61,7 +62,12 @@ class Scene:
     """Bodies lit by a sun and a sky, in front of a camera."""
 
     def __init__(
-        self, bodies: list[Body], camera: Camera, atlas: NDArray[np.uint8], sun: Vector, sky: float
+        self,
+        bodies: list[Body],
+        camera: MovingCamera,
+        atlas: NDArray[np.uint8],
+        sun: Vector,
+        sky: float,
     ) -> None:
         self.camera, self._atlas, self._sky = camera, atlas, sky
         bodies = sorted(bodies, key=lambda body: not body.is_object)
@@ -115,8 +121,8 @@ class Scene:
         )
         places = world[: self._object_faces].reshape(-1, 3)
         middles = (np.minimum.reduceat(places, starts) + np.maximum.reduceat(places, starts)) / 2
-        in_image = _area(np.clip(boxes, 0, [camera.width, camera.height] * 2)) / np.maximum(
-            _area(boxes), 1e-9
+        in_image = area(np.clip(boxes, 0, [camera.width, camera.height] * 2)) / np.maximum(
+            area(boxes), 1e-9
         )
         shown = np.bincount(tracks[tracks > 0], minlength=len(covered)) / np.maximum(covered, 1)
         with np.errstate(divide="ignore"):
@@ -131,7 +137,3 @@ class Scene:
             self._surfaces.take(nearest[0]),
             depth_m,
         )
-
-
-def _area(boxes: NDArray[np.float64]) -> NDArray[np.float64]:
-    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from hmnet_ros.common.rng import Rng
 from hmnet_ros.simulation.world.mesh import (
-    STILL,
+    NO_MOTION,
     Faces,
     Mesh,
     Paint,
@@ -22,7 +22,7 @@ from hmnet_ros.simulation.world.textures import Textures
 
 Shape = Callable[[Rng, Textures], Mesh]
 
-_MODELS_OF_A_SHAPE = 3000
+_MESHES_PER_SHAPE = 3000
 ANY_TEXTURE = ("clouds", "photo", "photo", "scraps", "blocks", "markers", "lattice")
 
 # Length, height and belt line in metres; then where the cabin's base and its roof start and end,
@@ -38,23 +38,23 @@ _BODIES = (
 
 
 class MeshCache:
-    """A fixed range of models of each shape, as building one costs more than rendering it."""
+    """Reuses a fixed set of meshes per shape, as building one costs more than rendering it."""
 
     def __init__(self, textures: Textures) -> None:
         self.textures = textures
         self._built: dict[tuple[Shape, int], Faces] = {}
 
     def pick(self, shape: Shape, rng: Rng) -> Faces:
-        number = rng.randrange(_MODELS_OF_A_SHAPE)
+        number = rng.randrange(_MESHES_PER_SHAPE)
         if (shape, number) not in self._built:
-            own = Rng(f"{self.textures.split} {shape.__name__} {number}")
-            self._built[shape, number] = shape(own, self.textures).faces()
+            mesh_rng = Rng(f"{self.textures.split} {shape.__name__} {number}")
+            self._built[shape, number] = shape(mesh_rng, self.textures).faces()
         return self._built[shape, number]
 
 
-def mottled(rng: Rng, textures: Textures, level: float, most: float, *kinds: str) -> Paint:
-    """Paint of about ``level``, varied by a texture to a random contrast of up to ``most``."""
-    contrast, repeat = most * rng.random() ** 0.7, rng.log_uniform(0.1, 1)
+def mottled(rng: Rng, textures: Textures, level: float, max_contrast: float, *kinds: str) -> Paint:
+    """Paint with a reflectance near ``level``, varied by a texture of one of these kinds."""
+    contrast, repeat = max_contrast * rng.random() ** 0.7, rng.log_uniform(0.1, 1)
     texture = textures.pick(rng, *kinds)
     return Paint(
         level * (1 - contrast),
@@ -191,7 +191,7 @@ def animal(rng: Rng, textures: Textures) -> Mesh:
     for x in both(half / 4):
         for z in both(half * 0.8):
             leg = [oval((x, y, z), half / 8, half / 8, 4) for y in (back * 0.6, 0)]
-            mesh.loft(leg, coat, [STILL, (0, 0, math.copysign(back / 4, x * z))])
+            mesh.loft(leg, coat, [NO_MOTION, (0, 0, math.copysign(back / 4, x * z))])
     return mesh
 
 
@@ -220,11 +220,11 @@ def vase(rng: Rng, textures: Textures) -> Mesh:
 
 
 def flat(rng: Rng, textures: Textures) -> Mesh:
-    """A ball, a bag or a scrap of a picture, so that looking like a cut-out tells nothing."""
+    """A flat distractor, which keeps a model from learning that every billboard is an object."""
     paint = mottled(rng, textures, rng.log_uniform(0.08, 0.7), 1, *ANY_TEXTURE)
     mask = textures.pick(rng, "blob", "blob", "disc", "skyline")
-    if textures.cut_outs["car"] and rng.bernoulli(0.12):
-        mask = rng.choice(textures.cut_outs["car"]).mask
+    if textures.billboards["car"] and rng.bernoulli(0.12):
+        mask = rng.choice(textures.billboards["car"]).mask
     half, height, lift = rng.log_uniform(0.2, 1.8), rng.log_uniform(0.5, 2.2), rng.random() ** 4 * 3
     return Mesh().panel(
         both(half), (lift, lift + height), 0, paint._replace(mask=mask, repeat_u=0.6, repeat_v=0.6)
@@ -247,7 +247,7 @@ def tree(rng: Rng, textures: Textures) -> Mesh:
     for x, z in ((half, 0.0), (0.0, half)):
         crown = [(-x, trunk + height, -z), (x, trunk + height, z), (x, trunk, z), (-x, trunk, -z)]
         paint = leaves._replace(mask=textures.pick(rng, "blob"), repeat_u=0.7, repeat_v=0.7)
-        mesh.quad(crown, paint, [(sway, 0, sway)] * 2 + [STILL] * 2)
+        mesh.quad(crown, paint, [(sway, 0, sway)] * 2 + [NO_MOTION] * 2)
     return mesh
 
 
@@ -269,9 +269,9 @@ def sign(rng: Rng, textures: Textures) -> Mesh:
     )
 
 
-def cut_out(rng: Rng, textures: Textures, name: str) -> Mesh:
+def billboard(rng: Rng, textures: Textures, name: str) -> Mesh:
     """A photograph of a car or a pedestrian, standing upright."""
-    texture, mask, aspect = rng.choice(textures.cut_outs[name])
+    texture, mask, aspect = rng.choice(textures.billboards[name])
     height = 1.55 if name == "car" else 1.75
     half = rng.sign() * aspect * height / 2 * rng.uniform(0.88, 1.12)
     paint = Paint(rng.uniform(0, 0.05), rng.uniform(0.4, 1.1), texture, mask)

@@ -18,21 +18,23 @@ MIP_SIDES = SIDE >> np.arange(SIDE.bit_length())
 MIP_STARTS = np.cumsum(MIP_SIDES**2) - MIP_SIDES**2
 
 
-class CutOut(NamedTuple):
+class Billboard(NamedTuple):
+    """An object cut out of a photograph: its rows in the atlas, and its width over its height."""
+
     texture: int
     mask: int
     aspect: float
 
 
 class Textures:
-    """Procedural textures and, given an ``imagery`` folder, photographs and cut-outs.
+    """Procedural textures and, given an ``imagery`` folder, photographs and billboards.
 
     Libraries of different splits share no texture.
     """
 
     def __init__(self, imagery: Path | None = None, split: str = "train") -> None:
         self.split = split
-        self.cut_outs: dict[str, list[CutOut]] = defaultdict(list)
+        self.billboards: dict[str, list[Billboard]] = defaultdict(list)
         self._by_kind: dict[str, list[int]] = defaultdict(list)
         self._rows: list[NDArray[np.uint8]] = []
         generator = np.random.default_rng(list(split.encode()))
@@ -42,12 +44,12 @@ class Textures:
             if mask is None:
                 self._by_kind[kind].append(self._add(grey))
             else:
-                self.cut_outs[kind].append(CutOut(self._add(grey), self._add(mask), aspect))
+                self.billboards[kind].append(Billboard(self._add(grey), self._add(mask), aspect))
         self.atlas = np.stack(self._rows)
         del self._rows
 
     def pick(self, rng: Rng, *kinds: str) -> int:
-        """A texture of one of these kinds. Without photographs, scraps stand in for them."""
+        """A texture of one of these kinds. Without photographs, "photo" means "scraps"."""
         return rng.choice(self._by_kind[rng.choice(kinds)] or self._by_kind["scraps"])
 
     def _add(self, image: Image) -> int:

@@ -16,12 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmnet_ros.datasets.classes import distinct
-from hmnet_ros.datasets.coco import ANNOTATIONS, CocoImage, read_coco, write_coco
+from hmnet_ros.datasets.coco import AnnotatedImage, read_annotations, write_annotations
 from hmnet_ros.datasets.labels import Labels
 from hmnet_ros.datasets.sequences import Dataset, LabelledSequence, first_time_ns
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.models.hmnet import VARIANTS, ModelSpec
 from hmnet_ros.recordings import open_recording
+from hmnet_ros.recordings.coco import ANNOTATIONS, parsing_json
 from hmnet_ros.recordings.random_access import RandomAccessCache
 
 FORMAT_VERSION = 2
@@ -31,7 +32,7 @@ _NAME = "own labels"
 
 
 class Source(NamedTuple):
-    """The arguments of ``open_recording``."""
+    """The recording that was labelled, as the arguments of ``open_recording``."""
 
     path: str
     events_topic: str | None
@@ -47,16 +48,20 @@ def write(
     credit: str,
     instants: Iterable[tuple[int, NDArray[np.uint8], Labels]],
 ) -> tuple[int, int]:
-    """Returns how many pictures and boxes it wrote. A picture's name is its time."""
+    """Write a folder of labels, and return how many pictures and boxes it holds.
+
+    Each instant is a time, an RGB picture and its labels. The picture's file name holds the time,
+    because that is the one thing that annotation tools keep.
+    """
     (folder / "images").mkdir(parents=True)
 
-    def images() -> Iterator[CocoImage]:
+    def images() -> Iterator[AnnotatedImage]:
         for t_ns, picture, labels in instants:
             name = f"images/{t_ns:019d}.png"
             (folder / name).write_bytes(cv2.imencode(".png", picture[..., ::-1])[1].tobytes())
-            yield CocoImage(name, source.sensor, labels)
+            yield AnnotatedImage(name, source.sensor, labels)
 
-    counts = write_coco(folder, classes, credit, images())
+    counts = write_annotations(folder, classes, credit, images())
     (folder / SOURCE).write_text(
         json.dumps({"format": FORMAT_VERSION} | source._asdict(), indent=1)
     )
@@ -64,12 +69,12 @@ def write(
 
 
 def relative_source(source: Source, folder: Path) -> Source:
-    """So that the labels and their recording can move together."""
+    """Make the path relative to the folder, so that labels and recording can move together."""
     return source._replace(path=os.path.relpath(Path(source.path).resolve(), folder.resolve()))
 
 
 def read(path: Path) -> Dataset | None:
-    """From one such folder, or from a folder of them."""
+    """Read one folder of labels, or a folder of such folders. None if the path is neither."""
     sources = [*path.glob(SOURCE)] or sorted(path.glob(f"*/{SOURCE}"))
     if not sources:
         return None
@@ -80,38 +85,36 @@ def read(path: Path) -> Dataset | None:
     ):
         raise RecordingError(f"the labels under {path} differ in their classes or sensor sizes")
     spec = replace(parts[0].spec, classes=classes, trained_on=f"the labels {path.name}")
-    return Dataset(_NAME, spec, [take for part in parts for take in part.in_classes(classes).takes])
+    return Dataset(
+        _NAME, spec, [sequence for part in parts for sequence in part.in_classes(classes).sequences]
+    )
 
 
 def _read_one(folder: Path) -> Dataset:
-    path = folder / SOURCE
-    try:
+    with parsing_json(path := folder / SOURCE):
         fields = json.loads(path.read_bytes())
         if fields.pop("format") > FORMAT_VERSION:
             raise RecordingError(f"{path} is from a later release: upgrade hmnet_ros")
         source = Source(**fields)
         recording = open_recording(folder / source.path, *source[1:])
-        sensor, path = (recording.width, recording.height), folder / ANNOTATIONS
-        classes, images, _ = read_coco(path)
+    sensor = recording.width, recording.height
+    with parsing_json(path := folder / ANNOTATIONS):
+        classes, images, _ = read_annotations(path)
         labels = _by_time(images, sensor)
-    except RecordingError:
-        raise
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise RecordingError(f"cannot read {path}: {cause}") from error
-    times_ns, spool = sorted(labels), cache(lambda: RandomAccessCache(recording))
-    take = LabelledSequence(
+    times_ns, cached = sorted(labels), cache(lambda: RandomAccessCache(recording))
+    sequence = LabelledSequence(
         folder.name,
         sensor,
         first_time_ns(recording, recording.path),
-        lambda frames, from_ns: spool().since(from_ns, frames),
+        lambda frames, from_ns: cached().since(from_ns, frames),
         np.array(times_ns, np.int64),
         lambda number: labels[times_ns[number]],
+        has_boxes=True,
     )
-    return Dataset(_NAME, ModelSpec(VARIANTS["nano"], classes, sensor, folder.name), [take])
+    return Dataset(_NAME, ModelSpec(VARIANTS["nano"], classes, sensor, folder.name), [sequence])
 
 
-def _by_time(images: Iterable[CocoImage], sensor: tuple[int, int]) -> dict[int, Labels]:
+def _by_time(images: Iterable[AnnotatedImage], sensor: tuple[int, int]) -> dict[int, Labels]:
     timed = {}
     for name, size, labels, _ in images:
         time = re.search(r"(?<!\d)\d{19}(?!\d)", re.split(r"[/\\]", name)[-1])
