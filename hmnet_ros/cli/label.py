@@ -136,7 +136,9 @@ def _label_recording(
     )
     topics = arguments.events_topic, arguments.image_topic
     source = labelled_recordings.relative_source(
-        labelled_recordings.Source(str(recording.path), *topics, sensor, arguments.time_unit),
+        labelled_recordings.RecordingSource(
+            str(recording.path), *topics, sensor, arguments.time_unit
+        ),
         arguments.output,
     )
     pictures, boxes = labelled_recordings.write(folder, source, classes.classes, credit, instants)

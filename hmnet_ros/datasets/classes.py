@@ -46,8 +46,8 @@ def class_ids(names: Iterable[str], classes: Sequence[str]) -> NDArray[np.int64]
 
 def reindexed(labels: Labels, ids: NDArray[np.int64]) -> Labels:
     """Replace each class id by its entry in ``ids``. An object whose entry is -1 is ignored."""
-    ours = ids[labels.class_ids]
-    return Labels(labels.boxes, ours.clip(0), labels.ignored | (ours < 0))
+    new_ids = ids[labels.class_ids]
+    return Labels(labels.boxes, new_ids.clip(0), labels.ignored | (new_ids < 0))
 
 
 def detections_in_classes(
@@ -84,9 +84,9 @@ class ClassMap:
             known = ", ".join(sorted({*keys} - {""}))
             raise SettingError(f"the source knows no {min(unknown)!r}, only: {known}")
         self.classes = tuple(sources)
-        ours = {key: i for i, group in enumerate(sources.values()) for key in group}
-        self._rider_id = ours.get(RIDER, -1)
-        self._ids = np.array([ours.get(key, -1) for key in keys], np.int64)
+        new_ids = {key: i for i, group in enumerate(sources.values()) for key in group}
+        self._rider_id = new_ids.get(RIDER, -1)
+        self._ids = np.array([new_ids.get(key, -1) for key in keys], np.int64)
 
     def __call__(self, labels: Labels, by_model: bool = False, known: Sequence[str] = ()) -> Labels:
         """Convert the labels of one image, and drop those of classes that are not wanted.

@@ -31,7 +31,7 @@ SOURCE = "source.json"
 _NAME = "own labels"
 
 
-class Source(NamedTuple):
+class RecordingSource(NamedTuple):
     """The recording that was labelled, as the arguments of ``open_recording``."""
 
     path: str
@@ -43,7 +43,7 @@ class Source(NamedTuple):
 
 def write(
     folder: Path,
-    source: Source,
+    source: RecordingSource,
     classes: Sequence[str],
     credit: str,
     instants: Iterable[tuple[int, NDArray[np.uint8], Labels]],
@@ -68,7 +68,7 @@ def write(
     return counts
 
 
-def relative_source(source: Source, folder: Path) -> Source:
+def relative_source(source: RecordingSource, folder: Path) -> RecordingSource:
     """Make the path relative to the folder, so that labels and recording can move together."""
     return source._replace(path=os.path.relpath(Path(source.path).resolve(), folder.resolve()))
 
@@ -95,7 +95,7 @@ def _read_one(folder: Path) -> Dataset:
         fields = json.loads(path.read_bytes())
         if fields.pop("format") > FORMAT_VERSION:
             raise RecordingError(f"{path} is from a later release: upgrade hmnet_ros")
-        source = Source(**fields)
+        source = RecordingSource(**fields)
         recording = open_recording(folder / source.path, *source[1:])
     sensor = recording.width, recording.height
     with parsing_json(path := folder / ANNOTATIONS):

@@ -48,8 +48,11 @@ def score(perceiver: Perceiver, dataset: Dataset | PictureDataset) -> dict[str, 
     scores: dict[str, Score] = defaultdict(task.dataset_score)
     for sequence in tqdm(dataset.sequences, disable=None, leave=False):
         total = scores[sequence.name if protocol.per_sequence else dataset.name]
-        results = _results(perceiver, sequence, protocol)
-        for label, result in task.pairs(sequence, results, protocol, perceiver.spec):
+        results = (
+            task.in_scored_classes(result, perceiver.spec)
+            for result in _results(perceiver, sequence, protocol)
+        )
+        for label, result in task.pairs(sequence, results, protocol):
             total.add(label, result)
     reports = {name: report for name, total in scores.items() if (report := total.report())}
     if not reports:

@@ -63,6 +63,10 @@ class TaskEvaluation(ABC):
         """Whether a model of this task has the classes that it needs to be scored."""
         return model.classes == self.spec.classes
 
+    def in_scored_classes(self, result: Any, model: ModelSpec) -> Result:
+        """An accepted model's result, with class ids that index the classes that are scored."""
+        return result
+
     @abstractmethod
     def generated_score(self) -> Score:
         """An empty score for generated scenes."""
@@ -81,11 +85,7 @@ class TaskEvaluation(ABC):
 
     @abstractmethod
     def pairs(
-        self,
-        sequence: LabelledSequence,
-        results: Iterator[Any],
-        protocol: DatasetProtocol,
-        model: ModelSpec,
+        self, sequence: LabelledSequence, results: Iterator[Any], protocol: DatasetProtocol
     ) -> Pairs:
         """Match a sequence's labels with the model's results, which have gaps in each warm-up."""
 
@@ -96,6 +96,9 @@ class DetectionEvaluation(TaskEvaluation):
     def accepts(self, model: ModelSpec) -> bool:
         """One class in common is enough."""
         return bool(class_ids(model.classes, self.spec.classes).max() >= 0)
+
+    def in_scored_classes(self, result: Detections, model: ModelSpec) -> Detections:
+        return detections_in_classes(result, model.classes, self.spec.classes)
 
     def generated_score(self) -> Score:
         return DetectionScore(self.spec.classes, self.min_sizes)
@@ -110,14 +113,9 @@ class DetectionEvaluation(TaskEvaluation):
         return DetectionScore(self.spec.classes, (0, 0))
 
     def pairs(
-        self,
-        sequence: LabelledSequence,
-        results: Iterator[Any],
-        protocol: DatasetProtocol,
-        model: ModelSpec,
+        self, sequence: LabelledSequence, results: Iterator[Any], protocol: DatasetProtocol
     ) -> Pairs:
         """A label that falls in a warm-up is left out."""
-        results = (detections_in_classes(r, model.classes, self.spec.classes) for r in results)
         if protocol.gen1_matching:
             return _gen1_pairs(sequence, results, protocol.reach_ns)
         return ((sequence.label(i), result) for i, result in _by_step(sequence, results) if result)
@@ -140,11 +138,7 @@ class SegmentationEvaluation(TaskEvaluation):
         return SegmentationScore(self.spec.classes, skip_unlabelled=False)
 
     def pairs(
-        self,
-        sequence: LabelledSequence,
-        results: Iterator[Any],
-        protocol: DatasetProtocol,
-        model: ModelSpec,
+        self, sequence: LabelledSequence, results: Iterator[Any], protocol: DatasetProtocol
     ) -> Pairs:
         """A label that falls in a warm-up counts as wrong in every pixel."""
         no_class = np.full(sequence.sensor[::-1], len(self.spec.classes), np.uint8)
@@ -170,11 +164,7 @@ class DepthEvaluation(TaskEvaluation):
         return Depth(0, np.exp(total / np.maximum(count, 1)).clip(near_m, far_m))
 
     def pairs(
-        self,
-        sequence: LabelledSequence,
-        results: Iterator[Any],
-        protocol: DatasetProtocol,
-        model: ModelSpec,
+        self, sequence: LabelledSequence, results: Iterator[Any], protocol: DatasetProtocol
     ) -> Pairs:
         """A label that falls in a warm-up is compared with the previous label's result."""
         times_ns, latest = sequence.label_times_ns, None
