@@ -1,43 +1,43 @@
 # The defaults. Copy this file, keep what you change, and pass it as params_file.
 /**/hmnet_autoware:
   ros__parameters:
-    # A name from the zoo, or a checkpoint's path. It must be given.
+    # The detection model to run: the name of a model in the zoo, or the path of a checkpoint. You must set it, because this node never chooses a model itself.
     model: ""
-    # cpu, cuda or cuda:N. It must be given.
+    # Where the model runs: cpu, cuda or cuda:N. You must set it, because this node never chooses a device itself.
     device: ""
-    # Use the faster operators. false runs plain torch in float32.
+    # Whether to run the model with operators that are optimised for the device. false runs the plain PyTorch modules in float32, which is slower.
     tuned: true
-    # For the tuned CPU path. 0 is one for each core, shared among nodes.
+    # How many threads the optimised CPU operators use. 0 uses one for each core, and nodes on the same machine divide the cores among them.
     threads: 0
-    # The least score of a box or a target. 0 is the model's own.
+    # Detections that score below this are dropped, and a tracked target that scores below it is reported as lost. 0 uses the threshold that is stored with the model.
     score_threshold: 0.0
-    # The lidar's rate.
+    # How many results to publish per second. Set it to the rate of the lidar that the results are fused with.
     publish_rate: 10.0
-    # Mute a pixel that keeps firing faster than this. 0 is off.
+    # A pixel that keeps firing more events per second than this is ignored until it slows down. 0 turns this filter off.
     hot_pixel_rate: 0
-    # Drop an event unless a neighbouring pixel fired this lately. 0 is off.
+    # An event is dropped as noise unless one of the eight pixels around it fired within this many milliseconds before it. 0 turns this filter off.
     noise_support: 0.0
-    # The frame id of the results. By default, it is that of the events.
+    # The frame id to put on the results. If it is empty, the results get the frame id of the events.
     frame_id: ""
-    # Set it to false for a camera that sends no frames, so that none are awaited.
+    # Whether the node subscribes to the camera's frames. Set it to false for a camera that sends only events, so that the node does not warn about missing frames.
     use_frames: true
-    # When behind: drop stays current, and queue keeps everything.
+    # What the node does when the model cannot keep up. With drop, it stays current: it publishes less often, then takes longer steps, and at last drops the oldest events. With queue, it processes every message, and its results come late.
     overload: "drop"
-    # The floor of publish_rate under overload.
+    # When the model cannot keep up and overload is drop, the node lowers its publishing rate to this value to save time.
     min_publish_rate: 20.0
-    # Past this, the oldest waiting messages are dropped.
+    # How much memory the messages that wait to be processed may use. Beyond this the oldest are dropped, even if overload is queue.
     max_queue_mb: 512
-    # Of the overlay, while it has a subscriber.
+    # How often the debug image is drawn. It is drawn only while someone subscribes.
     debug_rate: 20.0
-    # The sensor to prepare for. Another size costs about a second at its first packet.
+    # The sensor width for which the model is prepared at start-up. A sensor of another size works too, but its first packet then takes about a second longer.
     expected_width: 346
-    # See expected_width.
+    # The sensor height for which the model is prepared at start-up. It goes together with expected_width.
     expected_height: 260
-    # Configure and activate without a lifecycle manager.
+    # Whether the node configures and activates itself when it starts. Set it to false if a lifecycle manager does that.
     autostart: true
-    # The event camera's camera_calibration YAML file. It is used instead of camera_info.
+    # The path of the event camera's calibration, as the YAML file that camera_calibration writes. If it is empty, the calibration is read from the camera_info topic.
     calibration: ""
-    # Stamps lie this long after whole periods of ROS time.
+    # When in each period a result is stamped, counted from whole periods of ROS time. At 10 Hz, a value of 50 gives stamps near 0.05 s, 0.15 s and so on. Choose the moment at which the lidar sweeps this camera's view.
     publish_phase: 0.0
-    # false leaves the boxes in the distorted image.
+    # Whether the ROIs are corrected for lens distortion, which needs a calibration. If it is false, they stay in the pixels of the distorted image.
     rectify: true

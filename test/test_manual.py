@@ -11,6 +11,7 @@ from support import ROOT
 from hmnet_ros import inference
 from hmnet_ros.cli.main import COMMANDS, main
 from hmnet_ros.nodes.launch.arguments import LAUNCH_FILES
+from hmnet_ros.training.configs import read_config
 
 PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text()
@@ -43,6 +44,12 @@ def arguments_after(program, page):
             yield shlex.split(line[start.end() :], comments=True)
 
 
+def check_config(arguments):
+    """Stands in for a command's work."""
+    if getattr(arguments, "config", None):
+        read_config(arguments.config)
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
 def test_the_python_examples_run_and_give_results(page, drive, tmp_path, monkeypatch, capsys):
     (tmp_path / "drive").symlink_to(drive)
@@ -58,7 +65,7 @@ def test_every_hmnet_command_parses(page, monkeypatch, capsys):
     for words in arguments_after(r"hmnet|torchrun .*-m hmnet_ros\.cli", page):
         assert words[0] in COMMANDS
         if len(words) > 1 and "--help" not in words:  # a sentence may only name the command
-            monkeypatch.setattr(import_module(f"hmnet_ros.cli.{words[0]}"), "run", lambda _: None)
+            monkeypatch.setattr(import_module(f"hmnet_ros.cli.{words[0]}"), "run", check_config)
             assert main(words) == 0, (words, capsys.readouterr().err)
 
 
