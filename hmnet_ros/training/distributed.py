@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -22,6 +23,8 @@ def process_group() -> Iterator[None]:
         return
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    # DDP also compares the strides of axes of length 1, which do not affect the layout.
+    warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
     # The other processes wait while the first validates, which can take hours.
     torch.distributed.init_process_group(timeout=timedelta(days=1))
     yield

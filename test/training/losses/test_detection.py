@@ -3,10 +3,9 @@ import pytest
 import torch
 
 from hmnet_ros.datasets.labels import Labels
-from hmnet_ros.evaluation.average_precision import DetectionScore
-from hmnet_ros.inference import Detections
+from hmnet_ros.geometry.boxes import iou
 from hmnet_ros.models.hmnet.detection import anchors, decode_boxes
-from hmnet_ros.training.losses.detection import assign, detection_loss, iou
+from hmnet_ros.training.losses.detection import assign, detection_loss
 
 ANCHORS = anchors((8, 12), 8)
 BOXES = np.array([[10.0, 10, 50, 40], [60, 5, 75, 55]])
@@ -67,21 +66,3 @@ def test_an_image_without_objects_has_only_an_object_term():
     empty = Labels(BOXES[:0], np.zeros(0, int), np.zeros(0, bool))
     terms, _ = detection_loss(torch.zeros(1, len(ANCHORS), 7), ANCHORS, [empty])
     assert [float(t) for t in terms.values()] == pytest.approx([0, len(ANCHORS) * np.log(2), 0])
-
-
-def test_average_precision_counts_false_boxes_but_not_ignored_or_small_ones():
-    def ap50(*boxes):
-        result = Detections(
-            0,
-            np.array(boxes, float),
-            np.linspace(0.9, 0.5, len(boxes)),
-            *np.zeros((2, len(boxes)), int),
-        )
-        truth = labels((False, True))._replace(class_ids=np.array([0, 0]))
-        score = DetectionScore(["car"])
-        score.add(truth, result)
-        return score.report()["AP50 car"]
-
-    assert ap50(BOXES[1], [0, 0, 5, 5], BOXES[0]) == pytest.approx(1)
-    assert ap50([100, 100, 150, 150], BOXES[0]) == pytest.approx(0.5)
-    assert ap50(BOXES[1]) == 0

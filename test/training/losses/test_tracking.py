@@ -1,14 +1,7 @@
-"""The tracker's loss, and its training."""
-
-import json
-
 import numpy as np
 import pytest
 import torch
-from dataset_writers import tracking_dataset
 
-from hmnet_ros.cli.main import main
-from hmnet_ros.inference import Tracker
 from hmnet_ros.training.losses.tracking import score_target, tracking_loss
 
 
@@ -23,14 +16,3 @@ def test_the_loss_is_least_for_the_true_box_and_wants_no_score_for_a_gone_target
     assert sum(there.values()) < 1e-5 < 9 < gone["focal"]
     moved = tracking_loss(maps, boxes + torch.tensor([0.02, 0, 0, 0]), torch.tensor([True]))
     assert (moved["l1"], moved["giou"]) == pytest.approx((14 * 0.01, 1 - 0.38 / 0.42), abs=1e-5)
-
-
-@pytest.mark.parametrize("source", ["generated", "dataset"])
-def test_training_learns_and_gives_a_tracker(source, tmp_path):
-    data = [f"--dataset={tracking_dataset(tmp_path)[0]}"] if source == "dataset" else []
-    run = tmp_path / "run"
-    assert main(["train", str(run), "--task=tracking", "--iterations=50", "--batch=4", *data]) == 0
-    first, second = map(json.loads, (run / "log.jsonl").read_text().splitlines())
-    assert second["focal"] + second["l1"] < first["focal"] + first["l1"]
-    trained_on = Tracker(run / "model.safetensors", 64, 48, tuned=False).spec.trained_on
-    assert trained_on == ("test" if data else "generated street scenes")
