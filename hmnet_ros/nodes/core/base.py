@@ -89,6 +89,7 @@ class HmnetNode(ManagedNode, ABC, Generic[ParametersT, ResultT]):
         return create_engine(settings, self._task, width, height, counters)
 
     def policy(self) -> Policy:
+        """What the stream does under overload."""
         settings = self.settings
         drops, cap_bytes = settings.overload == "drop", settings.max_queue_mb << 20
         return Policy(drops, cap_bytes, settings.min_publish_rate)
@@ -130,9 +131,8 @@ class HmnetNode(ManagedNode, ABC, Generic[ParametersT, ResultT]):
             "device": str(self.live.engine.device),
         }
         self._publish_classes()
-        self.get_logger().info(
-            "; ".join(f"{key}: {value}" for key, value in self._model_info.items())
-        )
+        facts = (f"{key}: {value}" for key, value in self._model_info.items())
+        self.get_logger().info("; ".join(facts))
         gc.collect()
         gc.freeze()  # or each full collection would walk all of torch, for 100 ms
 
