@@ -70,26 +70,24 @@ def test_another_cameras_frame_reaches_z3_once_on_its_cycle(compressed, drive, t
     start_ns = int(events.t_ns[0])
     events = Events(events.t_ns - start_ns, events.x, events.y, events.p)[::4]
     frame = Frame(202 * MS, np.dstack([frames_of(items)[5].pixels.repeat(3, 0).repeat(3, 1)] * 3))
-    deliveries = []
+    entries = []
     for seq, part in enumerate(part for part in split(events, 80) if len(part)):
         packet = wire.event_packet(
             part, wire.Header(EPOCH + int(part.t_ns[0]), "camera"), 346, 260, seq
         )
-        deliveries.append(BagMessage(EPOCH + int(part.t_ns[-1]), "/events", packet))
+        entries.append(BagMessage(EPOCH + int(part.t_ns[-1]), "/events", packet))
     image = wire.image_message(Frame(EPOCH + frame.t_ns, frame.pixels), "rgb")
     if compressed:
         png = cv2.imencode(".png", frame.pixels)[1].ravel()
         image = serialised(
             wire.COMPRESSED_IMAGE, wire.Header(EPOCH + frame.t_ns, "rgb"), "png", png
         )
-    deliveries.append(BagMessage(EPOCH + frame.t_ns, "/rgb", image))
+    entries.append(BagMessage(EPOCH + frame.t_ns, "/rgb", image))
     topics = [
         BagTopic("/events", wire.EVENT_PACKET, False, 1000),
         BagTopic("/rgb", image.type, True, 10),
     ]
-    write_bag(
-        tmp_path / "bag", topics, sorted(deliveries, key=lambda delivery: delivery.arrival_ns)
-    )
+    write_bag(tmp_path / "bag", topics, sorted(entries, key=lambda entry: entry.arrival_ns))
 
     parameters = QUEUE | {"model": "depth-nano", "publish_rate": 200}
     output = replay_through_node(

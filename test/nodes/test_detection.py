@@ -59,23 +59,23 @@ def offline(drive, tmp_path_factory):
 
 def repack(drive, path, type_name, pieces):
     """The same stream in other messages: cut at random, and with compressed frames."""
-    items, deliveries = list(open_recording(drive)), []
+    items, entries = list(open_recording(drive)), []
     for seq, events in enumerate(e for e in split(events_of(items), pieces) if len(e)):
         header = wire.Header(int(events.t_ns[0]), "camera")
         if type_name == wire.EVENT_PACKET:
             message = wire.event_packet(events, header, 346, 260, seq)
         else:
             message = wire.event_array(events, header, 346, 260)
-        deliveries.append(BagMessage(int(events.t_ns[-1]), "/e", message))
+        entries.append(BagMessage(int(events.t_ns[-1]), "/e", message))
     for frame in frames_of(items):
         png = cv2.imencode(".png", frame.pixels)[1].ravel()
         message = serialised(wire.COMPRESSED_IMAGE, wire.Header(frame.t_ns, "camera"), "png", png)
-        deliveries.append(BagMessage(frame.t_ns - 100 * MS, "/i", message))
+        entries.append(BagMessage(frame.t_ns - 100 * MS, "/i", message))
     topics = [
         BagTopic("/e", type_name, False, 1000),
         BagTopic("/i", wire.COMPRESSED_IMAGE, True, 10),
     ]
-    write_bag(path, topics, sorted(deliveries, key=lambda delivery: delivery.arrival_ns))
+    write_bag(path, topics, sorted(entries, key=lambda entry: entry.arrival_ns))
     return path
 
 

@@ -142,13 +142,13 @@ def test_a_home_that_cannot_be_written_is_named(drive, tmp_path):
 
 @pytest.mark.realtime
 def test_event_arrays_of_30000_events_at_30_hz_all_arrive(tmp_path):
-    def delivery(i):
+    def entry(i):
         events = random_events(1000 + 33 * i, 1033 + 33 * i, 30_000 / 33, (346, 260), i)
         header = wire.Header(int(events.t_ns[-1]), "camera")
         return BagMessage(header.stamp_ns, "/e", wire.event_array(events, header, 346, 260))
 
     write_bag(
-        tmp_path / "bag", [BagTopic("/e", wire.EVENT_ARRAY, False, 1000)], map(delivery, range(30))
+        tmp_path / "bag", [BagTopic("/e", wire.EVENT_ARRAY, False, 1000)], map(entry, range(30))
     )
     output = replay_through_node("detection", [str(tmp_path / "bag")], QUEUE)
     assert (output.stats.messages, output.counters.faults(), len(output.messages)) == (30, {}, 176)

@@ -55,8 +55,8 @@ class Camera:
         """Returns the results that these shots close."""
         known, stats = len(self.tracks), lambda: self.listener.stats
         for shot in shots:
-            for delivery in as_bag_messages(card_items([shot]), 160, 120):
-                self.outputs[delivery.topic].publish(delivery.message.data)
+            for entry in as_bag_messages(card_items([shot]), 160, 120):
+                self.outputs[entry.topic].publish(entry.message.data)
                 self.sent += 1
             self.listener.wait(lambda: stats().messages + stats().frames == self.sent, 30)
         self.settle()
