@@ -70,7 +70,7 @@ def _bench_node(options: ModelOptions, task: str, arguments: Namespace) -> None:
     rate = _decoding_rate(recording) / 1e6
     print(f"decoding   {rate:.0f} million events/s on one core", flush=True)
 
-    from hmnet_ros.nodes.round_trip import play_through_nodes
+    from hmnet_ros.nodes.core.replay import play_through_nodes
 
     sensor = recording.width, recording.height
     target = {"target": central_box(*sensor)} if TASKS[task].needs_target else {}

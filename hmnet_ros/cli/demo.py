@@ -58,7 +58,7 @@ def run(arguments: Namespace) -> None:
             export_sequence(next(_DRIVE.sequences()), arguments.recording)
         recording = shared.read_recording(arguments)
 
-        from hmnet_ros.nodes.round_trip import play_through_nodes
+        from hmnet_ros.nodes.core.replay import play_through_nodes
 
         # The nodes run one after another, so that they do not add to each other's latency.
         options = {task: ModelOptions(model) for task, model in models.items()}
