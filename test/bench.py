@@ -9,7 +9,7 @@ from hmnet_ros.events.messages import Header, event_packet
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.inference.live.overload import Policy
 from hmnet_ros.inference.live.stream import LiveStream
-from hmnet_ros.recordings.recording import BagMessage, as_deliveries
+from hmnet_ros.recordings.recording import BagMessage, as_bag_messages
 
 
 class Bench:
@@ -37,7 +37,7 @@ class Bench:
         return now_s
 
     def play(self, start_ms, end_ms, size=(64, 48)):
-        return self.deliver(as_deliveries([random_events(start_ms, end_ms, 2, size)], *size))
+        return self.deliver(as_bag_messages([random_events(start_ms, end_ms, 2, size)], *size))
 
     def deliver(self, deliveries):
         self.coming += deliveries

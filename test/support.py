@@ -11,7 +11,7 @@ from golden.seeded_weights import seeded_weights
 
 from hmnet_ros.events import MS, Events, Frame
 from hmnet_ros.events.messages import EVENT_PACKET, Header, Message, typestore
-from hmnet_ros.simulation.sensor import EventSimulator, SensorParams, in_time_order
+from hmnet_ros.simulation.sensor import EventSimulator, SensorParams, sorted_by_time
 
 ROOT = Path(__file__).parent.parent
 EPOCH = 1_700_000_000_000 * MS
@@ -127,7 +127,7 @@ def moving_card(count, shown=10**6, start_ns=0):
         hot = at_ms(0, 39)  # a hot pixel, so that every frame is closed
         hot = Events(hot.t_ns + frame.t_ns - 40 * MS, hot.x, hot.y, hot.p)
         shots.append(
-            (frame, in_time_order(Events.join([events, hot])), np.array([x, 50.0, x + 32, 70]))
+            (frame, sorted_by_time(Events.join([events, hot])), np.array([x, 50.0, x + 32, 70]))
         )
     return shots
 

@@ -10,7 +10,7 @@ from hmnet_ros.events.jumps import is_jump
 
 _MEMORY_NS = 2 * SECOND
 _SLEW = 0.02
-"""The offset changes by at max_change_ns this share of the time that passes."""
+"""The offset changes by at most this share of the time that passes."""
 _DELAYED_NS = 100 * MS
 _JUMP_NS = 250 * MS
 """A sample this far from the offset is an outlier. Several in a row show that a clock jumped."""

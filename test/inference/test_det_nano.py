@@ -14,13 +14,13 @@ from support import events_of, outside, run_all
 
 from hmnet_ros.cli.simulate import SimulationOptions
 from hmnet_ros.datasets import find_dataset
+from hmnet_ros.datasets.picture_detection import results_by_case
 from hmnet_ros.evaluation.generated import evaluate
-from hmnet_ros.evaluation.pictures import results_by_case
 from hmnet_ros.events import MS, SECOND, Events
+from hmnet_ros.geometry.boxes import iou
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.simulation.filming import SimulatedSequence
-from hmnet_ros.training.losses.detection import iou
 
 PARKED_VAN = torch.tensor([143.0, 157, 194, 184])
 

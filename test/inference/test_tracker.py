@@ -14,9 +14,9 @@ from hmnet_ros.errors import ModelError, SettingError
 from hmnet_ros.events import MS, SECOND, Events, Frame
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.synchronizer import FrameEventSynchronizer
+from hmnet_ros.geometry.boxes import iou
 from hmnet_ros.inference import Follower, Perceiver, Tracker
 from hmnet_ros.recordings import open_recording
-from hmnet_ros.training.losses.detection import iou
 
 SHOTS = moving_card(20)
 ITEMS = card_items(SHOTS)

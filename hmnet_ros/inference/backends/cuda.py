@@ -19,7 +19,7 @@ _CAPACITIES = (1 << 12, 1 << 14, 1 << 16)
 _SPARE_CELLS = 256
 """Padding is spread over this many cells past the grid, so that its additions rarely collide."""
 _TOLERANCE = 0.05
-"""Of the output's spread. docs/performance.md has the error that half precision explains."""
+"""Of the output's spread. docs/measurements.md has the error that half precision explains."""
 
 
 class _WithSpareCells(nn.Module):

@@ -6,7 +6,7 @@ from collections import deque
 from typing import NamedTuple
 
 TRUSTED_MISSING_SHARE = 0.6
-"""Past this share of missing events, results are withheld. docs/streams.md has the measurement."""
+"""Past this share of missing events, results are withheld. docs/measurements.md shows why."""
 _MEMORY_S = 1.0
 _HEALED_S = 0.25
 """After so long without a loss, the memories have had over twice their warm-up."""
