@@ -21,7 +21,7 @@
     frame_id: ""
     # Whether the node subscribes to the camera's frames. Set it to false for a camera that sends only events, so that the node does not warn about missing frames.
     use_frames: true
-    # What the node does when the model cannot keep up. With drop, it stays current: it publishes less often, then takes longer steps, and at last drops the oldest events. With queue, it processes every message, and its results come late.
+    # What the node does when the model cannot keep up. With drop, it stays current: it publishes less often, then takes longer steps, and finally drops the oldest events. With queue, it processes every message, and its results come late.
     overload: "drop"
     # When the model cannot keep up and overload is drop, the node lowers its publishing rate to this value to save time.
     min_publish_rate: 20.0
@@ -37,7 +37,7 @@
     autostart: true
     # The path of the event camera's calibration, as the YAML file that camera_calibration writes. If it is empty, the calibration is read from the camera_info topic.
     calibration: ""
-    # When in each period a result is stamped, counted from whole periods of ROS time. At 10 Hz, a value of 50 gives stamps near 0.05 s, 0.15 s and so on. Choose the moment at which the lidar sweeps this camera's view.
+    # The offset of the results' stamps from whole multiples of the publishing period, in ROS time. At 10 Hz, a value of 50 gives stamps near 0.05 s, 0.15 s and so on. Choose the moment at which the lidar sweeps this camera's view.
     publish_phase: 0.0
     # Whether the ROIs are corrected for lens distortion, which needs a calibration. If it is false, they stay in the pixels of the distorted image.
     rectify: true

@@ -19,7 +19,7 @@
     frame_id: ""
     # Whether the node subscribes to the camera's frames. Set it to false for a camera that sends only events, so that the node does not warn about missing frames.
     use_frames: true
-    # What the node does when the model cannot keep up. With drop, it stays current: it publishes less often, then takes longer steps, and at last drops the oldest events. With queue, it processes every message, and its results come late.
+    # What the node does when the model cannot keep up. With drop, it stays current: it publishes less often, then takes longer steps, and finally drops the oldest events. With queue, it processes every message, and its results come late.
     overload: "drop"
     # When the model cannot keep up and overload is drop, the node lowers its publishing rate to this value to save time.
     min_publish_rate: 20.0

@@ -46,9 +46,9 @@ class EvalOptions(SimulationOptions):
     )
     classes: str = setting(
         "",
-        "The classes to score in a dataset of pictures. Each may merge several of the dataset's "
-        "classes, as in car=car+bus+truck,pedestrian=person,rider. By default the dataset's own "
-        "classes are scored.",
+        "The classes to score in a dataset of pictures, separated by commas. Each may merge "
+        "several of the dataset's classes: car=car+bus+truck,pedestrian=person,rider gives three. "
+        "By default the dataset's own classes are scored.",
     )
     count: int = setting(
         100,

@@ -48,8 +48,9 @@ class LabelOptions(Settings):
     )
     threshold: float = setting(
         0.0,
-        "The lowest score at which a box becomes a label. A box with at least half this score is "
-        "marked as ignored. 0 uses an HMNet's own threshold, or 0.7 for a Hugging Face detector.",
+        "The lowest score at which a box becomes a label. A box that scores between half this and "
+        "this is marked as ignored. 0 uses an HMNet's own threshold, or 0.7 for a Hugging Face "
+        "detector.",
         limits=(0, 1),
     )
     rate: float = setting(

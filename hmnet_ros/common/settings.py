@@ -30,7 +30,7 @@ class Declaration:
             return "one of " + ", ".join(self.choices)
         if self.limits:
             kind = "a whole number" if type(self.default) is int else "a number"
-            return f"{kind} from {self.limits[0]:.12g} to {self.limits[1]:.12g} {self.unit}".strip()
+            return f"{kind} from {self.limits[0]:.16g} to {self.limits[1]:.16g} {self.unit}".strip()
         return "true or false" if type(self.default) is bool else "text"
 
     @property

@@ -24,8 +24,9 @@ class ModelSettings(Settings):
     task: str = setting("detection", "The task that the model learns.", choices=tuple(TASKS))
     variant: str = setting(
         "nano",
-        "The architecture of a new model. A tracker is nano, paper or released, and an HMNet is "
-        "any but the last two. With start_from, that model's architecture is used instead.",
+        "The architecture of a new model. For an HMNet, nano is small, mobile is nano with det- "
+        "nano's image encoder, and B1, L1, B3, L3, B3-fuse and L3-fuse are the paper's. A tracker "
+        "is nano, paper or released. With start_from, that model's architecture is used instead.",
         choices=tuple(hmnet.VARIANTS | ceutrack.VARIANTS),
     )
     start_from: str = setting(
@@ -40,8 +41,9 @@ class ModelSettings(Settings):
     )
     readout: int = setting(
         0,
-        "How many channels an HMNet's readouts, neck and head have. If this changes their width, "
-        "they start from random weights. 0 keeps the architecture's own width.",
+        "How many channels an HMNet's readouts, neck and head have: a multiple of 16 for nano and "
+        "mobile, and otherwise of 32. If this changes their width, they start from random "
+        "weights. 0 keeps the architecture's own width.",
         limits=(0, 1024),
     )
     add_frames: bool = setting(
@@ -62,7 +64,9 @@ class FreezeSettings(Settings):
         "detail branch, which is added if the model has none.",
     )
     freeze_detail: bool = setting(
-        False, "Freeze the layers that the stills setting trains, and train all others."
+        False,
+        "Freeze the mobile variant's image encoder and box proposals, or a segmentation model's "
+        "frame detail branch, and train all other layers.",
     )
     freeze_encoder: bool = setting(
         False,
@@ -114,7 +118,7 @@ class DataSettings(Settings):
     )
     replays: float = setting(
         2.5,
-        "How often each generated scene, moving picture or part of a tracking video is used, on "
+        "How many times each simulated clip, or each part of a tracking video, is used on "
         "average. A higher value spends less time making data, and gives less variety.",
         limits=(1, 1e6),
     )
@@ -207,9 +211,8 @@ class LossSettings(Settings):
 
     class_balance: float = setting(
         0.0,
-        "How much the segmentation loss favours rare classes. A class is weighted by its share of "
-        "the pixels to the power of minus this value, and a soft IoU loss is added. 0 gives the "
-        "paper's loss.",
+        "How much the segmentation loss favours rare classes. 0 weights all pixels equally, as "
+        "the paper does, and 1 weights all classes equally. Above 0, a soft IoU loss is added.",
         limits=(0, 1),
     )
     sky_weight: float = setting(

@@ -81,6 +81,14 @@ class Trainer:
         self._validation = _dataset(recipe.data.validation, recipe, held_out=True)
         torch.manual_seed(recipe.optimisation.seed)
         self._labels, saved = dataset.digest() if dataset else "", None
+        if (
+            isinstance(self._validation, PictureDataset)
+            and self._validation.digest() == self._labels
+        ):
+            raise SettingError(
+                f"{recipe.data.validation} holds the very pictures that this run trains on. Give "
+                "some of them the split val, or name other pictures as validation"
+            )
         if self._checkpoint.exists():
             saved = Checkpoint(self._checkpoint, recipe, self._labels)
             model = saved.model(lambda: self._likely_model(dataset))

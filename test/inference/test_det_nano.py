@@ -158,7 +158,9 @@ def car_ahead(drive, t):
 
 
 def test_a_car_keeps_its_box_and_id_while_we_stand_behind_it_for_10_s():
-    drive = next(d for d in SimulationOptions(duration=0.4).sequences() if car_ahead(d, 0.4) is not None)
+    drive = next(
+        d for d in SimulationOptions(duration=0.4).sequences() if car_ahead(d, 0.4) is not None
+    )
     box, perceiver = car_ahead(drive, 0.4), Perceiver("det-nano", 346, 260)
     moments = SimulatedSequence(Stopping(drive.scene, 0.4), drive.seed, 10.4).steps()
     results = run_all(perceiver, (x for m in moments for x in (m.events, m.frame) if x is not None))

@@ -108,6 +108,16 @@ def test_stills_train_only_the_frame_detail_and_freezing_it_trains_only_the_rest
     assert create_model(recipe.replace(task="depth"), None).backbone.detail is None
 
 
+def test_a_run_is_never_validated_on_the_pictures_that_it_trains_on(tmp_path):
+    cards = white_cards(tmp_path)
+    recipe = Recipe.of(variant="mobile", pretrained="", dataset=str(cards), validation=str(cards))
+    Trainer(recipe, tmp_path / "split", "cpu")
+    labels = cards / "annotations.json"
+    labels.write_text(labels.read_text().replace('"val"', '"train"'))
+    with pytest.raises(SettingError, match="the very pictures that this run trains on"):
+        Trainer(recipe, tmp_path / "unsplit", "cpu")
+
+
 def test_stills_train_the_encoder_and_streams_the_rest(tmp_path):
     cards = white_cards(tmp_path)
     recipe = Recipe.of(variant="mobile", pretrained="", dataset=str(cards), batch=4, iterations=40)

@@ -50,6 +50,6 @@ class LossMeter:
         self.missing_share = (1 - kept) * (min(1.0, seconds / _MEMORY_S) if self._was_whole else 1)
 
     def forget(self) -> None:
-        """Take the stream so far for whole."""
+        """Forget past losses, so that the stream counts as whole until the next."""
         self._history.clear()
         self._was_whole = True

@@ -71,7 +71,7 @@ class Crop:
         return np.ascontiguousarray(table.T, np.float32).reshape(-1, seats, seats)
 
     def _seated(self, events: Events, seats: int) -> Voxels:
-        """The densest voxels, each in the seat of its place. Of two there, the denser stays."""
+        """Each voxel goes into the grid cell at its position. Of two there, the denser stays."""
 
         def cells(side: int, origin: int) -> NDArray[np.int64]:
             cell = (2 * (np.arange(side) - origin) + 1) * seats // (2 * self.side)

@@ -95,7 +95,10 @@ class InputStream:
         return self._spec.prepare_frame(pixels, *self._size)
 
     def _snapshot(self, has_frame: bool, t_ns: int) -> Surface | None:
-        """The surface of that time, from which motion then counts. None keeps the last frame's."""
+        """The event surface at this time, from which motion is then measured.
+
+        None means that there is no new snapshot, as the last frame's still holds.
+        """
         self._cycles_to_hold = _HOLD_CYCLES if has_frame else self._cycles_to_hold - 1
         if not has_frame and self._cycles_to_hold >= 0:
             return None

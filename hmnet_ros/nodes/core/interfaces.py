@@ -123,7 +123,7 @@ TRACK = TopicSpec(
     "hmnet_ros/msg/Track",
     100,
     "The target's box and score, and whether it is being tracked or is lost. There is one message "
-    "for each frame.",
+    "for each frame, unless publish_rate or overload leaves some out.",
 )
 TARGET = TopicSpec(
     "~/target",

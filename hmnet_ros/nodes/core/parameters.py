@@ -26,7 +26,7 @@ class NodeParameters(ModelOptions):
     overload: str = setting(
         "drop",
         "What the node does when the model cannot keep up. With drop, it stays current: it "
-        "publishes less often, then takes longer steps, and at last drops the oldest events. With "
+        "publishes less often, then takes longer steps, and finally drops the oldest events. With "
         "queue, it processes every message, and its results come late.",
         choices=("drop", "queue"),
     )
@@ -126,9 +126,9 @@ class AutowareParameters(CalibratedParameters):
     )
     publish_phase: float = setting(
         0.0,
-        "When in each period a result is stamped, counted from whole periods of ROS time. At 10 "
-        "Hz, a value of 50 gives stamps near 0.05 s, 0.15 s and so on. Choose the moment at which "
-        "the lidar sweeps this camera's view.",
+        "The offset of the results' stamps from whole multiples of the publishing period, in ROS "
+        "time. At 10 Hz, a value of 50 gives stamps near 0.05 s, 0.15 s and so on. Choose the "
+        "moment at which the lidar sweeps this camera's view.",
         "ms",
         (-10_000, 10_000),
         live=True,

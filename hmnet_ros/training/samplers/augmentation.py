@@ -39,7 +39,7 @@ class AffineAugmentation:
         return np.array([across, [0, scale, y]], float)
 
     def events(self, events: Events, generator: np.random.Generator) -> Events:
-        """Each lands on a random one of the pixels that its own comes to cover."""
+        """Move each event to a random point within its scaled pixel."""
         within = generator.uniform(0.01, 0.99, (2, len(events)))
         matrix = self._matrix()
         places = (within + [events.x, events.y]) * matrix.diagonal()[:, None] + matrix[:, 2:]  # noqa: RUF005
