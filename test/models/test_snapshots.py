@@ -87,6 +87,16 @@ def test_a_poor_frame_is_told_from_a_clear_one(frame):
     assert not is_clear(frame)
 
 
+def test_beside_a_black_frame_the_encoder_reads_the_newest_events():
+    windows = panning((150, 0), 24)
+    *_, alone = inputs_of(windows, {})
+    *_, black = inputs_of(windows, {19: Frame(80 * MS, CLEAR // 50)})
+    *_, blurred = inputs_of(windows, {19: Frame(80 * MS, cv2.blur(CLEAR, (25, 1)))})
+    assert np.array_equal(black.surface, alone.surface)
+    assert blurred.surface.any()
+    assert not np.array_equal(blurred.surface, alone.surface)
+
+
 def test_the_surface_does_not_depend_on_the_length_of_the_windows():
     events, surfaces = random_events(0, 100, 200, SIZE), []
     for window_ns in (5 * MS, 10 * MS):

@@ -24,6 +24,7 @@ from hmnet_ros.models.hmnet.snapshot import (
     blank_surface,
     brightened,
     is_clear,
+    is_faint,
 )
 
 _HOLD_CYCLES = 5
@@ -80,28 +81,27 @@ class InputStream:
             return StepInput(tokens, self._prepared(frame.pixels) if frame else None)
         self._follow(state, events, start_ns, end_ns)
         pixels = surface = None
-        if state.takes_image:
-            surface = self._snapshot(frame is not None, frame.t_ns if frame else end_ns)
-        if surface is not None and frame is None:
-            pixels = self._blank_frame
-        elif surface is not None and frame is not None:
-            grey = self._spec.fit_frame(frame.pixels, *self._size)
-            if is_clear(grey):
-                grey, surface = brightened(grey), np.zeros_like(surface)
-            pixels = self._prepared(grey)
+        if state.takes_image and frame is not None:
+            self._cycles_to_hold = _HOLD_CYCLES
+            pixels, surface = self._frame_snapshot(frame, end_ns)
+        elif state.takes_image and self._cycles_to_hold:
+            self._cycles_to_hold -= 1
+        elif state.takes_image:
+            pixels, surface = self._blank_frame, self._start_snapshot(end_ns)
         return StepInput(tokens, pixels, surface, origins(self._shown))
+
+    def _frame_snapshot(self, frame: Frame, now_ns: int) -> tuple[Tensor, Surface]:
+        grey = self._spec.fit_frame(frame.pixels, *self._size)
+        if is_clear(grey):
+            return self._prepared(brightened(grey)), np.zeros_like(self._start_snapshot(frame.t_ns))
+        # Beside a faint frame, fresh events are worth more than those of the frame's own time.
+        return self._prepared(grey), self._start_snapshot(now_ns if is_faint(grey) else frame.t_ns)
 
     def _prepared(self, pixels: NDArray[np.uint8]) -> Tensor:
         return self._spec.prepare_frame(pixels, *self._size)
 
-    def _snapshot(self, has_frame: bool, t_ns: int) -> Surface | None:
-        """The event surface at this time, from which motion is then measured.
-
-        None means that there is no new snapshot, as the last frame's still holds.
-        """
-        self._cycles_to_hold = _HOLD_CYCLES if has_frame else self._cycles_to_hold - 1
-        if not has_frame and self._cycles_to_hold >= 0:
-            return None
+    def _start_snapshot(self, t_ns: int) -> Surface:
+        """Measure motion from this time on, and return the event surface of that time."""
         then = min(self._history, key=lambda past: abs(past.end_ns - t_ns))
         flows = (past.flow for past in self._history if past.end_ns > then.end_ns)
         self._pending = reduce(advect, flows, self._still)

@@ -25,6 +25,8 @@ _MIN_CONTRAST = 9.0
 """The root mean square difference in grey levels between pixels that are 8 apart."""
 _MIN_SHARPNESS = 0.36
 """That difference at 2 pixels, over the one at 8. It is 0.25 where all is blurred."""
+_FAINT_SPREAD = 8.0
+"""The standard deviation of grey levels, after averaging blocks of 8x8 pixels."""
 _MID_GREY, _MIN_GAMMA = 0.45, 0.55
 
 
@@ -39,6 +41,12 @@ def is_clear(grey: NDArray[np.uint8]) -> bool:
         if coarse < _MIN_CONTRAST or fine < _MIN_SHARPNESS * coarse:
             return False
     return bool(np.count_nonzero(half > 250) <= _MAX_SATURATED * half.size)
+
+
+def is_faint(grey: NDArray[np.uint8]) -> bool:
+    """Whether a frame is all but black or white, so that the events must do most of the work."""
+    blocks = [max(1, side // 8) for side in grey.shape[::-1]]
+    return bool(cv2.resize(grey, blocks, interpolation=cv2.INTER_AREA).std() < _FAINT_SPREAD)
 
 
 def brightened(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
