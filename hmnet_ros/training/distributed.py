@@ -14,6 +14,10 @@ from torch.nn.parallel import DistributedDataParallel
 
 from hmnet_ros.errors import SettingError
 
+_KEPT_GROUPS: list[object] = []
+"""DDP must never be a process group's last owner. It would free the group while it holds the GIL,
+and wait for ever for a gloo thread that needs the GIL to finish."""
+
 
 @contextmanager
 def process_group() -> Iterator[None]:
@@ -82,6 +86,7 @@ def total_loss(model: nn.Module) -> nn.Module:
     """
     if not torch.distributed.is_initialized():
         return _TotalLoss(model)
+    _KEPT_GROUPS.append(torch.distributed.group.WORLD)
     # A batch without frames leaves the image branch unused. This option also keeps DDP from
     # regrouping its buckets after the first iteration, which would make a resumed run round
     # differently from an unbroken one.

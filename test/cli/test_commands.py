@@ -134,7 +134,7 @@ def test_each_task_can_be_fine_tuned_and_evaluated(task, donor, metric, tmp_path
     )
     (row,) = [line for line in capsys.readouterr().out.splitlines() if line.startswith(metric)]
     figures = list(map(float, row.removeprefix(metric).split()))
-    assert len(figures) == (2 if task == "detection" else 3)
+    assert len(figures) == 3
     assert all(0 < figure <= 1 for figure in figures)
 
 

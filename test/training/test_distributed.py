@@ -71,7 +71,8 @@ def one_process_has_no_label(rank, folder):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="autograd's CUDA threads forbid a fork")
 def test_a_process_without_labels_still_gets_the_mean_gradient(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    torch.multiprocessing.start_processes(
-        one_process_has_no_label, (tmp_path,), nprocs=2, start_method="fork"
+    processes = torch.multiprocessing.start_processes(
+        one_process_has_no_label, (tmp_path,), 2, join=False, daemon=True, start_method="fork"
     )
+    assert any(processes.join(60) for _ in range(2)), "a process hangs"
     assert torch.load(tmp_path / "0.pt") == torch.load(tmp_path / "1.pt") == [0, 0.5, 0.5]
