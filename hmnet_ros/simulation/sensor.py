@@ -206,7 +206,7 @@ class Exposure:
     def develop(self, brightness: Brightness) -> NDArray[np.uint8]:
         """The frame that this linear brightness gives, with fresh grain."""
         grain = self._grain * self._rng.standard_normal(brightness.shape, np.float32)
-        values = 255 * (brightness * self._gain) ** self._gamma + self._black + grain
+        values = 255 * (brightness * self._gain).clip(0) ** self._gamma + self._black + grain
         return np.asarray(np.clip(values, 0, 255), np.uint8)
 
 
