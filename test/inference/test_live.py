@@ -17,6 +17,14 @@ def test_a_fast_model_answers_every_window():
     assert max(bench.live.latencies_s) < 0.0091
 
 
+def test_a_burst_at_the_start_of_a_stream_costs_no_result():
+    """``ros2 bag play`` sends its first 110 ms at once."""
+    bench, packets = Bench(step_ms=2.4), driver(random_events(0, 500, 2), 0)
+    burst = (packet._replace(arrival_ns=max(packet.arrival_ns, 110 * MS)) for packet in packets)
+    assert bench.deliver(burst).faults() == {}
+    assert len(bench.results) == 99 - 21
+
+
 @pytest.mark.parametrize(
     ("step_ms", "result_ms", "remedies"),
     [

@@ -2,7 +2,7 @@
 variant: mobile
 stills: true
 classes: car=car+bus+truck,pedestrian,rider
-generated_share: 0.28
+generated_share: 0.24
 share_without_frames: 0.75
 full_size_share: 0.12
 replays: 7

@@ -8,4 +8,4 @@ full_size_share: 0.15
 replays: 5
 batch: 16
 learning_rate: 4e-3
-iterations: 800
+iterations: 1000
