@@ -38,7 +38,9 @@ def test_the_model_and_the_device_must_be_named(given):
 
 
 def test_rois_come_on_the_beat_with_autowares_labels_and_rectified_once_calibrated(drive):
-    with running_node("autoware", model="det-nano", publish_phase=30) as listener:
+    with running_node(
+        "autoware", model="det-nano", publish_phase=30, score_threshold=0.15
+    ) as listener:
         arrays = collect(listener, DetectedObjectsWithFeature, "/hmnet_autoware/rois")
         timings = collect(listener, Float64Stamped, "/hmnet_autoware/debug/processing_time_ms")
         statuses, infos = (

@@ -14,8 +14,8 @@ _WIDEN_WINDOWS_S = 0.06
 _DROP_EVENTS_S = 0.09
 _STOP_DROPPING_S = 0.05
 _START_GRACE_S = 0.025
-"""The first two wait this much longer until the backlog of the warm-up has gone. A stream often
-starts with a burst: ``ros2 bag play`` sends its first 100 ms at once."""
+"""For a model that is fast enough, the first two wait this much longer until the backlog of the
+warm-up has gone. A stream often starts with a burst: ``ros2 bag play`` sends 100 ms at once."""
 _SKIP_DECODING_S = 0.4
 """For the message itself. In a flood, even decoding takes longer than the events last."""
 
@@ -59,7 +59,8 @@ class OverloadController:
         if not self.policy.drops:
             return True
         floor = min(self.policy.floor_rate, self._wanted_rate or SECOND / STEP_NS)
-        self._grace_s = min(behind_s, _START_GRACE_S if engine.warming_up else self._grace_s)
+        starting = engine.warming_up and self.step_cost_s < STEP_NS / SECOND
+        self._grace_s = min(behind_s, _START_GRACE_S if starting else self._grace_s)
         self._worst_s = max(self._worst_s, behind_s - self._grace_s) if behind_s else 0.0
         rate = floor if self._worst_s > _SKIP_OUTPUTS_S else self._wanted_rate
         if rate != engine.settings.output_rate:
