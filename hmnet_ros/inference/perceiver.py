@@ -82,7 +82,9 @@ class Perceiver(Engine[Perception]):
     ) -> None:
         self.sensor = width, height = int(width), int(height)
         check_sensor(width, height)
-        self.configure(score_threshold=score_threshold, output_rate=output_rate)
+        self.configure(
+            score_threshold=score_threshold, output_rate=output_rate, noise_filter=noise_filter
+        )
         self.device = choose_device(device, model)
         self._model = load_hmnet(model, self.sensor).requires_grad_(False).to(self.device)
         self.network, self.spec = self._model, self._model.spec
@@ -90,7 +92,6 @@ class Perceiver(Engine[Perception]):
         self._size = -(-width // self.scale), -(-height // self.scale)
         self._grid = self.spec.architecture.grid(*self._size)
         self._initial = self._model.backbone.initial_state(1, self._grid, Z3_DELAY_STEPS)
-        self.configure(noise_filter=noise_filter)
         if tuned:
             raw = tune_hmnet(self._model, self._size, threads, lambda: self.score_threshold)
             self._compile_loops(raw)
