@@ -76,7 +76,7 @@ def _stages(network: nn.Module) -> dict[str, list[nn.Module]]:
     of_frames = {
         "image encoder": backbone.encoder,
         "image write": backbone.image_write,
-        "frame detail": backbone.detail,
+        "frame detail": next(iter(backbone.details.values()), None),
     }
     images = {name: [module] for name, module in of_frames.items() if module is not None}
     head = {"neck and head": [network.head]}

@@ -19,8 +19,8 @@ from hmnet_ros.errors import ModelError
 from hmnet_ros.models.ceutrack import CEUTrack, TrackerArchitecture, TrackerSpec
 from hmnet_ros.models.hmnet import Architecture, HMNet, ModelSpec
 
-FORMAT_VERSION = 3
-"""Format 2 lacks the architecture's ``pyramid``, and format 1 also its ``detail``. Both were 0."""
+FORMAT_VERSION = 4
+"""Earlier formats hold one head, under other names. Sizes that they lack are 0."""
 _KEY = "hmnet_ros"
 # CEUTrack's checkpoint also holds objects of these classes. Each is read as an empty stand-in.
 _STAND_INS: list[Any] = [
@@ -37,31 +37,55 @@ Model = HMNet | CEUTrack
 ModelT = TypeVar("ModelT", bound=Model)
 
 
-def save_weights(model: Model, path: Path) -> None:
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
-    header = json.dumps({"format": FORMAT_VERSION, "spec": asdict(model.spec)})
+def save_weights(model: Model, path: Path, half: bool = False) -> None:
+    """``half`` stores weight matrices in float16, as the bundled HMNet does to halve its file."""
+    tensors = {
+        name: (tensor.half() if half and tensor.ndim > 1 else tensor).cpu().contiguous()
+        for name, tensor in model.state_dict().items()
+    }
+    header = json.dumps({"format": FORMAT_VERSION, "specs": stored_specs(model)})
     with written_whole(path) as partial:
         partial.write_bytes(safetensors.torch.save(tensors, {_KEY: header}))
 
 
-def build_model(stored_spec: Mapping[str, Any]) -> Model:
-    """An untrained model, from its spec as a dictionary."""
-    spec = _with_tuples(stored_spec)
-    sizes = _with_tuples(spec.pop("architecture"))
-    if spec["task"] == TrackerSpec.task:
-        return CEUTrack(TrackerSpec(TrackerArchitecture(**sizes), **spec))
-    return HMNet(ModelSpec(Architecture(**sizes), **spec))
+def stored_specs(model: Model) -> list[dict[str, Any]]:
+    """The spec of each head, as a dictionary."""
+    return [*map(asdict, model.specs.values() if isinstance(model, HMNet) else [model.spec])]
+
+
+def build_model(header: Mapping[str, Any]) -> Model:
+    """An untrained model, from the header of a weight file or from a checkpoint."""
+    specs = [*map(_with_tuples, header["specs"] if header["format"] >= 4 else [header["spec"]])]
+    sizes, *_ = (_with_tuples(spec.pop("architecture")) for spec in specs)
+    if specs[0]["task"] == TrackerSpec.task:
+        return CEUTrack(TrackerSpec(TrackerArchitecture(**sizes), **specs[0]))
+    return HMNet(*(ModelSpec(Architecture(**sizes), **spec) for spec in specs))
+
+
+def migrated(tensors: Mapping[str, Tensor], model: Model, version: int) -> dict[str, Tensor]:
+    """The tensors of a weight file or a checkpoint of this version, under the present names."""
+    if version >= 4 or not isinstance(model, HMNet):
+        return dict(tensors)
+    renames = (
+        (r"^head\.", f"heads.{model.spec.task}."),
+        (r"^backbone\.detail\.", f"backbone.details.{model.spec.task}."),
+        (r"^backbone\.encoder\.stem\.blocks\.1", "backbone.encoder.fine"),
+        (r"^backbone\.encoder\.stem\.blocks\.0", "backbone.encoder.stem.blocks"),
+    )
+    return {renamed(name, renames): tensor for name, tensor in tensors.items()}
 
 
 def load_weights(path: Path) -> Model:
     """Raises :class:`ModelError` if the file is damaged, foreign or from a later release."""
+    caught = safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError
     try:
         with safetensors.safe_open(path, framework="pt") as file:
             header = json.loads((file.metadata() or {})[_KEY])
         if header["format"] > FORMAT_VERSION:
             raise ModelError(f"{path} has format {header['format']}: upgrade hmnet_ros to read it")
-        return load_strict(build_model(header["spec"]), safetensors.torch.load_file(path), path)
-    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
+        model, tensors = build_model(header), safetensors.torch.load_file(path)
+        return load_strict(model, migrated(tensors, model, header["format"]), path)
+    except caught as error:
         raise ModelError(f"{path} is damaged or not an hmnet_ros model ({error})") from error
 
 

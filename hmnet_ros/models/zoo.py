@@ -13,7 +13,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from hmnet_ros.common.files import written_whole
-from hmnet_ros.common.tasks import TASKS
+from hmnet_ros.common.tasks import HMNET_TASKS, TASKS
 from hmnet_ros.errors import ModelError
 from hmnet_ros.models.catalogue import LICENCE, PUBLISHED, RELEASE_URL
 from hmnet_ros.models.ceutrack import CEUTrack
@@ -22,9 +22,11 @@ from hmnet_ros.models.hmnet import HMNet, ModelSpec
 from hmnet_ros.models.hmnet.convert import load_published
 from hmnet_ros.models.weights import Model, load_weights, read_state_dict
 
-BUNDLED = {
-    task.bundled_model: Path(__file__).parent / "bundled" / f"{task.bundled_model}.safetensors"
-    for task in TASKS.values()
+_ONE_HEAD = {TASKS[task].bundled_model: task for task in HMNET_TASKS}
+"""The names of ``nano`` with only one of its heads."""
+_FOLDER = Path(__file__).parent / "bundled"
+BUNDLED = dict.fromkeys(("nano", *_ONE_HEAD), _FOLDER / "nano.safetensors") | {
+    "track-nano": _FOLDER / "track-nano.safetensors"
 }
 _TIMEOUT_S = 10
 
@@ -52,6 +54,8 @@ def load_model(model: str | os.PathLike[str], sensor: tuple[int, int] | None = N
         ModelError: If it cannot be had. No other model is ever used instead.
     """
     name = os.fspath(model)
+    if name in _ONE_HEAD:
+        return load_hmnet("nano").with_tasks([_ONE_HEAD[name]])
     if name in BUNDLED:
         return load_weights(BUNDLED[name])
     if name in PUBLISHED:

@@ -83,7 +83,12 @@ class TruncatedBptt:
             self._step()
             found = [stream.label() for stream in self._streams] if number in supervised else []
             if labelled := [i for i, label in enumerate(found) if label is not None]:
-                readouts.append([level[labelled] for level in model.backbone.readouts(self._state)])
+                readouts.append(
+                    [
+                        level[labelled]
+                        for level in model.backbone.readouts(self._state, model.spec.task)
+                    ]
+                )
                 labels += [found[i] for i in labelled]
         levels = [torch.cat(level) for level in zip(*readouts, strict=True)]
         objective, sensor = HMNET_TASKS[model.spec.task].objective, self._streams[0].sensor

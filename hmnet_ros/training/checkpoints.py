@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -14,11 +14,11 @@ from torch import Tensor
 from hmnet_ros.common.files import written_whole
 from hmnet_ros.errors import ModelError, SettingError, reraise
 from hmnet_ros.models.hmnet import VARIANTS, HMNet
-from hmnet_ros.models.weights import Model, build_model, read_torch_file
+from hmnet_ros.models.weights import Model, build_model, migrated, read_torch_file, stored_specs
 from hmnet_ros.training.optimiser import Optimiser
 from hmnet_ros.training.recipe import Recipe
 
-CHECKPOINT_VERSION = 3
+CHECKPOINT_VERSION = 4
 """Formats 1 and 2 lack the model's spec and the labels' digest. Missing settings are defaults."""
 
 
@@ -29,7 +29,7 @@ def save_checkpoint(
         "format": CHECKPOINT_VERSION,
         "recipe": recipe.settings(),
         "labels": labels,
-        "spec": asdict(model.spec),
+        "specs": stored_specs(model),
         "iteration": iteration,
         "model": model.state_dict(),
         "optimiser": optimiser.state_dict(),
@@ -68,11 +68,11 @@ class Checkpoint:
 
     def model(self, likely: Callable[[], Model]) -> Model:
         """``likely`` gives the best guess at the model, which only the older formats need."""
-        guess = None if "spec" in self._saved else likely()
+        guess = None if self._saved["format"] >= 3 else likely()
         with self._damage_named():
             tensors = self._saved["model"]
-            model = build_model(self._saved["spec"]) if guess is None else _migrated(guess, tensors)
-            model.load_state_dict(tensors)
+            model = build_model(self._saved) if guess is None else _resized(guess, tensors)
+            model.load_state_dict(migrated(tensors, model, self._saved["format"]))
         return model
 
     def restore(self, optimiser: Optimiser) -> None:
@@ -85,7 +85,7 @@ class Checkpoint:
         return reraise(ModelError, message, *caught, cause=False)
 
 
-def _migrated(guess: Model, tensors: Mapping[str, Tensor]) -> Model:
+def _resized(guess: Model, tensors: Mapping[str, Tensor]) -> Model:
     """Resize ``guess`` to fit a run of format 1 or 2, whose ``start_from`` may have changed."""
     if not isinstance(guess, HMNet):
         return guess

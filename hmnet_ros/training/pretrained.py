@@ -15,7 +15,8 @@ MOBILENET = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 _RENAMES = (
     (r"^conv_stem", "stem.frame"),
     (r"^bn1", "stem.bn"),
-    (r"^blocks\.([01])", r"stem.blocks.\1"),
+    (r"^blocks\.0", "stem.blocks"),
+    (r"^blocks\.1", "fine"),
     (r"^blocks\.2", "middle"),
     (r"^blocks\.3", "coarse"),
     (r"\.bn1\.", ".bn."),

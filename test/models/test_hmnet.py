@@ -66,7 +66,7 @@ def test_a_frames_detail_shows_for_one_cycle():
     for step in range(40):
         images = Images(PIXELS[:1]) if step == 10 else None
         backbone.step(state, batch_tokens([(nothing, nothing)], 48, "cpu"), images)
-        if step >= 9 and backbone.readouts(state)[-1].any():
+        if step >= 9 and backbone.readouts(state, "segmentation")[-1].any():
             shown.append(step)
     assert shown == list(range(15, 24))
 

@@ -39,6 +39,5 @@ def stages(model: HMNet) -> Iterator[Stage]:
     if backbone.encoder is not None:
         names = dict(backbone.encoder.named_children())
         yield from (Stage(backbone.encoder, name, ENCODER) for name in names)
-    if backbone.detail is not None and not isinstance(backbone.detail, nn.Identity):
-        yield Stage(backbone, "detail", of_frames)
-    yield Stage(model, "head", 0)
+    yield from (Stage(backbone.details, task, of_frames) for task in backbone.details)
+    yield from (Stage(model.heads, task, 0) for task in model.heads)

@@ -65,4 +65,5 @@ def warm_up(model: HMNet, size: tuple[int, int], device: torch.device) -> Tensor
         shown = frame if model.spec.uses_frames and not number else None
         batch = batch_inputs([inputs.step(state, events, *span_ns, shown)], grid, device)
         model.backbone.step(state, *batch)
-    return model(state)[0]
+    first, *_ = (model(state, task)[0] for task in model.heads)
+    return first

@@ -45,6 +45,9 @@ class Architecture:
     """Channels of the frame detail that a segmentation head reads beside z1. 0 is none."""
     pyramid: int = 0
     """Channels of the pyramid on a MobileNet, which then replaces the paper's image encoder."""
+    decoder: int = 0
+    """Channels at stride 8 of the decoders that make maps from a MobileNet's features. With 0, a
+    segmentation or depth head reads the pyramid itself."""
 
     @property
     def levels(self) -> int:
@@ -99,6 +102,12 @@ VARIANTS = {
     ),
 }
 VARIANTS["mobile"] = replace(
-    VARIANTS["nano"], channels=(16, 32, 64), blocks=(1, 1, 1), stride=16, readout=16, pyramid=48
+    VARIANTS["nano"],
+    channels=(16, 32, 64),
+    blocks=(1, 1, 1),
+    stride=16,
+    readout=16,
+    pyramid=48,
+    decoder=48,
 )
 VARIANTS |= {f"{name}-fuse": replace(VARIANTS[name], image_channels=3) for name in ("B3", "L3")}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -11,7 +12,6 @@ from torch import Tensor, nn
 
 from hmnet_ros.models.hmnet import operations
 from hmnet_ros.models.hmnet.architecture import Architecture, coarser
-from hmnet_ros.models.hmnet.detail import FrameDetail
 from hmnet_ros.models.hmnet.encoder import ImageEncoder
 from hmnet_ros.models.hmnet.esca import EventTokens, EventWrite, KeyValues
 from hmnet_ros.models.hmnet.layers import FeedForward, channels_first, channels_last, parameter
@@ -23,10 +23,8 @@ Z3_DELAY_STEPS = 4
 """A frame arrives about 10 ms after the events of its time, so z3 waits 20 ms for it."""
 WARM_UP_STEPS = 21
 """The published models were never trained to give an output before this step."""
-_DETAIL = len(PERIODS)
-"""The frame detail is held and shown like the readout of a further level, on z3's cycle."""
 _DETAIL_PHASE = 6
-"""It goes stale faster than z3, so it shows as soon as the latest image write can be done."""
+"""Frame detail goes stale faster than z3, so it shows as soon as the latest write can be done."""
 _SNAPSHOT_PHASE = 2
 """A MobileNet has 30 ms for a snapshot, twice what a slow core needs."""
 
@@ -61,6 +59,9 @@ class State:
     messages: dict[int, Tensor] = field(default_factory=dict)
     held: dict[int, Tensor] = field(default_factory=dict)
     visible: dict[int, Tensor] = field(default_factory=dict)
+    held_details: dict[str, Tensor] = field(default_factory=dict)
+    """By task. A frame's detail is held and shown like a readout, on z3's cycle."""
+    visible_details: dict[str, Tensor] = field(default_factory=dict)
     coarsest: Images | None = None
     """What a MobileNet made of the last snapshot, until z3 takes it."""
     motion: tuple[Tensor, ...] = ()
@@ -76,6 +77,10 @@ class State:
         """Whether the next step writes a frame into z3."""
         return self.step % CYCLE == 1 + self.z3_delay
 
+    def show_details(self) -> None:
+        self.visible_details |= self.held_details
+        self.held_details = {}
+
     def copy(self) -> State:
         """An independent state. Tensors are shared, as steps replace them and never change them."""
         return replace(
@@ -86,8 +91,8 @@ class State:
         """Cut the gradients to the past, for truncated back-propagation."""
         # torch's channels-last group norm crashes in backward if its input needs no gradient.
         self.z = [z.detach().requires_grad_() for z in self.z]
-        for tensors in (self.inputs, self.messages, self.held, self.visible):
-            tensors.update({level: tensor.detach() for level, tensor in tensors.items()})
+        for tensors in (value for value in vars(self).values() if isinstance(value, dict)):
+            tensors.update({key: tensor.detach() for key, tensor in tensors.items()})
         if self.coarsest:
             self.coarsest = self.coarsest._replace(pixels=self.coarsest.pixels.detach())
 
@@ -115,13 +120,13 @@ class Memory(nn.Module):
 class Backbone(nn.Module):
     """Steps a :class:`State`. What one level sees of another dates from the step before."""
 
-    def __init__(self, arch: Architecture, detail: nn.Module | None = None) -> None:
-        """``detail`` turns a MobileNet's pyramid into what the head reads of it."""
+    def __init__(self, arch: Architecture, details: Mapping[str, nn.Module]) -> None:
+        """``details`` make what each task's head reads of a frame, or of a MobileNet's features."""
         super().__init__()
         self.encoder = ImageEncoder(arch.pyramid) if arch.pyramid else None
         self.event_write = EventWrite(arch)
         self.image_write = operations.image_write(arch) if arch.image_channels else None
-        self.detail = FrameDetail(arch) if arch.detail else detail
+        self.details = nn.ModuleDict(details)
         self._detail_width = arch.detail
         self.levels = [Memory(arch, level) for level in range(arch.levels)]
         self.memories = nn.ModuleList(self.levels)
@@ -165,14 +170,14 @@ class Backbone(nn.Module):
                 state.messages[level - 1] = memory.message(before[level], before[level - 1])
         state.step += 1
 
-    def readouts(self, state: State) -> list[Tensor]:
-        """The visible readouts, finest first, then any frame detail and its motion.
+    def readouts(self, state: State, task: str) -> list[Tensor]:
+        """The visible readouts, finest first, then any frame detail of a task and its motion.
 
         All are there from step 11.
         """
-        levels = [*range(1, len(self.levels)), *([] if self.detail is None else [_DETAIL])]
-        maps = [self.levels[0].readout(state.z[0]), *(state.visible[level] for level in levels)]
-        return [*maps, *state.motion]
+        coarse = (state.visible[level] for level in range(1, len(self.levels)))
+        detail = [state.visible_details[task]] if task in self.details else []
+        return [self.levels[0].readout(state.z[0]), *coarse, *detail, *state.motion]
 
     def _down_write(self, state: State, level: int) -> Tensor:
         message = state.messages.pop(level, None)
@@ -184,27 +189,28 @@ class Backbone(nn.Module):
 
         A stream's detail lasts until that stream's next.
         """
-        if state.shows_snapshot and _DETAIL in state.held:
-            state.visible[_DETAIL] = state.held.pop(_DETAIL)
+        if state.shows_snapshot:
+            state.show_details()
         if not state.takes_image:
             return None
         earlier, state.coarsest = state.coarsest, None
-        if images is not None and self.detail is not None:
-            pyramid, coarsest = encoder(images.pixels, images.surfaces)
-            detail = self.detail(pyramid)
-            if images.batch_indices is not None:
-                detail = state.visible[_DETAIL].index_copy(0, images.batch_indices, detail)
-            state.held[_DETAIL], state.coarsest = detail, Images(coarsest, images.batch_indices)
+        if images is not None:
+            features = encoder(images.pixels, images.surfaces)
+            state.coarsest = Images(features.coarse, images.batch_indices)
+            for task, read in self.details.items():
+                detail = read(*features)
+                if images.batch_indices is not None:
+                    detail = state.visible_details[task].index_copy(0, images.batch_indices, detail)
+                state.held_details[task] = detail
         return earlier
 
     def _pass_detail(self, state: State, images: Images | None) -> None:
         """It lasts one cycle, so that nothing of a frame stays in view when frames stop."""
-        if self.detail is None:
-            return
-        if state.step % CYCLE >= _DETAIL_PHASE and _DETAIL in state.held:
-            state.visible[_DETAIL] = state.held.pop(_DETAIL)
+        if state.step % CYCLE >= _DETAIL_PHASE:
+            state.show_details()
         if state.takes_image:
-            state.held[_DETAIL] = self._detail_of(images, self.detail, state.z[0])
+            for task, read in self.details.items():
+                state.held_details[task] = self._detail_of(images, read, state.z[0])
 
     def _detail_of(self, images: Images | None, read: nn.Module, z1: Tensor) -> Tensor:
         if images is not None and images.batch_indices is None:

@@ -78,7 +78,8 @@ _TOP_DOWN_NECK = (
 def translate(tensors: dict[str, Tensor], spec: ModelSpec) -> dict[str, Tensor]:
     """The authors' tensors under our names, with each initial memory laid out as a grid."""
     top_down = spec.architecture.levels == 1 and any(n.startswith("seg_head.") for n in tensors)
-    ours, renames = {}, (*(_TOP_DOWN_NECK if top_down else ()), *_RENAMES)
+    by_task = r"^head\.", f"heads.{spec.task}."
+    ours, renames = {}, (*(_TOP_DOWN_NECK if top_down else ()), *_RENAMES, by_task)
     for theirs, tensor in tensors.items():
         name = renamed(theirs, renames)
         if not name.endswith("relative_position_indices"):  # a constant

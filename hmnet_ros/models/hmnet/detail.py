@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hmnet_ros.models.hmnet.architecture import Architecture
-from hmnet_ros.models.hmnet.layers import channels_first, channels_last, conv_bn_relu, resize
+from hmnet_ros.models.hmnet.layers import (
+    channels_first,
+    channels_last,
+    conv_bn_relu,
+    doubled,
+    linear,
+    resize,
+)
 from hmnet_ros.models.hmnet.operations import ImageBlock
 
 
@@ -20,6 +29,25 @@ def carried(detail: Tensor, source: Tensor) -> Tensor:
     if batch > 1:
         source = source + torch.arange(batch, device=source.device)[:, None, None] * rows * columns
     return F.embedding(source, detail.reshape(-1, channels))
+
+
+class Corrector(nn.Module):
+    """The layers with which a head lets the memories correct a snapshot that has aged."""
+
+    def __init__(self, arch: Architecture, evidence: int) -> None:
+        """``evidence`` is the number of the snapshot's channels that the correction reads."""
+        super().__init__()
+        channels = arch.readout
+        self.coarse = conv_bn_relu(channels, channels)
+        self.evidence, self.motion = linear(evidence, channels), linear(6, channels)
+        self.fine = conv_bn_relu(channels, channels)
+
+    def mix(self, readouts: Sequence[Tensor], evidence: Tensor, motion: Tensor) -> Tensor:
+        """Channels-first features on the grid of ``motion``. ``evidence`` is already projected."""
+        o1, o2, o3 = map(channels_first, readouts)
+        x = channels_first(evidence + self.motion(motion))
+        memories = self.coarse(o1 + doubled(o2 + doubled(o3, like=o2), like=o1))
+        return self.fine((x + doubled(memories, like=x)).relu())
 
 
 class FrameDetail(nn.Module):

@@ -11,15 +11,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hmnet_ros.models.hmnet.architecture import PYRAMID_LEVELS, Architecture, coarser
-from hmnet_ros.models.hmnet.detail import carried
+from hmnet_ros.models.hmnet.detail import Corrector, carried
 from hmnet_ros.models.hmnet.layers import (
     chain,
     channels_first,
     channels_last,
     conv,
-    conv_bn_relu,
-    doubled,
-    linear,
 )
 from hmnet_ros.models.hmnet.necks import FusedPyramid, StridedPyramid
 
@@ -63,7 +60,7 @@ class SnapshotTowers(Towers):
         super().__init__(replace(arch, readout=arch.pyramid), classes)
         self.reg_pred.bias = nn.Parameter(torch.tensor([0.5, 0.5, 1.2, 1.2]))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, *_: Tensor) -> Tensor:
         return super().forward(channels_first(x)).transpose(1, 2).reshape(*x.shape[:3], -1)
 
 
@@ -87,7 +84,7 @@ class DetectionHead(nn.Module):
         return torch.cat(raw, dim=2).transpose(1, 2)
 
 
-class CarryingHead(nn.Module):
+class CarryingHead(Corrector):
     """Carries a snapshot's candidates to where they are now, and lets the memories correct them.
 
     Untrained, it moves them by the measured flow and changes nothing else.
@@ -96,11 +93,8 @@ class CarryingHead(nn.Module):
     to_centre: Tensor
 
     def __init__(self, arch: Architecture, classes: int) -> None:
-        super().__init__()
+        super().__init__(arch, OBJECT + 1)
         channels = arch.readout
-        self.coarse = conv_bn_relu(channels, channels)
-        self.evidence, self.motion = linear(OBJECT + 1, channels), linear(6, channels)
-        self.fine = conv_bn_relu(channels, channels)
         self.reg_pred, self.obj_pred, self.cls_pred = (
             nn.Conv2d(channels, outputs, 1) for outputs in (OBJECT, 1, classes)
         )
@@ -112,13 +106,11 @@ class CarryingHead(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Tensor:
         """Takes the three readouts, the snapshot's candidates, and their origins and motion."""
-        (o1, o2, o3), (snapshot, source, motion) = map(channels_first, inputs[:3]), inputs[3:]
+        *readouts, snapshot, source, motion = inputs
         candidates = carried(snapshot, source)
         # Narrow maps are multiplied by padded matrices, as slicing them would cost more.
         weight = F.pad(self.evidence.weight / 4, (0, int(candidates.shape[-1]) - OBJECT - 1))
-        x = channels_first(F.linear(candidates, weight, self.evidence.bias) + self.motion(motion))
-        memories = self.coarse(o1 + doubled(o2 + doubled(o3, like=o2), like=o1))
-        x = self.fine((x + doubled(memories, like=x)).relu())
+        x = self.mix(readouts, F.linear(candidates, weight, self.evidence.bias), motion)
         correction = channels_last(fused_conv1x1(x, self.reg_pred, self.obj_pred, self.cls_pred))
         return (candidates + motion @ self.to_centre + correction).flatten(1, 2)
 

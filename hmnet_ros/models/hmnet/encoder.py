@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -17,7 +19,8 @@ from hmnet_ros.models.hmnet.snapshot import CHANNELS
 
 WIDTHS = (64, 96, 128)
 """Channels at strides 8, 16 and 32."""
-_STEM = 32
+STEM_WIDTH = 32
+"""Channels at stride 4."""
 _BOTTLENECKS = (
     ((5, 5, 3), (0, 3, 2), (0, 3, 2), (0, 3, 2), (0, 3, 2), (3, 0, 4)),
     ((3, 3, 6), (5, 5, 4), (0, 5, 4), (0, 5, 3), (0, 3, 4), (0, 3, 4)),
@@ -55,15 +58,14 @@ class InvertedBottleneck(nn.Sequential):
 
 
 class Stem(nn.Module):
-    """Down to stride 8. The event surface has half a frame's size, and joins its first layer."""
+    """Down to stride 4. The event surface has half a frame's size, and joins its first layer."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.frame, self.events = conv(1, _STEM, stride=2), conv(CHANNELS, _STEM)
-        self.bn = nn.BatchNorm2d(_STEM)
+        self.frame, self.events = conv(1, STEM_WIDTH, stride=2), conv(CHANNELS, STEM_WIDTH)
+        self.bn = nn.BatchNorm2d(STEM_WIDTH)
         self.blocks = nn.Sequential(
-            nn.Sequential(_unit(_STEM, 32, 3, 2), _unit(32, 32, 1)),
-            nn.Sequential(_unit(32, 96, 3, 2), _unit(96, WIDTHS[0], 1)),
+            _unit(STEM_WIDTH, STEM_WIDTH, 3, 2), _unit(STEM_WIDTH, STEM_WIDTH, 1)
         )
 
     def forward(self, pixels: Tensor, surface: Tensor) -> Tensor:
@@ -94,12 +96,24 @@ class _LastStage(nn.Sequential):
         return channels_last(super().forward(x))
 
 
+class Features(NamedTuple):
+    """The encoder's maps. The first and the last are channels-last."""
+
+    pyramid: Tensor
+    stem: Tensor
+    fine: Tensor
+    middle: Tensor
+    coarse: Tensor
+
+
 class ImageEncoder(nn.Module):
-    """Gives the pyramid's map and the coarsest one, both channels-last."""
+    """From a normalised frame and an event surface to :class:`Features`."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.stem, self.pyramid = Stem(), Pyramid(channels)
+        self.stem = Stem()
+        self.fine = nn.Sequential(_unit(STEM_WIDTH, 96, 3, 2), _unit(96, WIDTHS[0], 1))
+        self.pyramid = Pyramid(channels)
         self.middle, self.coarse = (
             stage(
                 InvertedBottleneck(inputs, outputs, *first),
@@ -113,8 +127,9 @@ class ImageEncoder(nn.Module):
             if isinstance(layer, nn.BatchNorm2d):
                 layer.momentum = 0.02
 
-    def forward(self, pixels: Tensor, surface: Tensor) -> tuple[Tensor, Tensor]:
-        fine = self.stem(pixels, surface)
+    def forward(self, pixels: Tensor, surface: Tensor) -> Features:
+        stem = self.stem(pixels, surface)
+        fine = self.fine(stem)
         middle = self.middle(fine)
         coarse = self.coarse(middle)
-        return self.pyramid(fine, middle, coarse), coarse
+        return Features(self.pyramid(fine, middle, coarse), stem, fine, middle, coarse)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,7 +15,8 @@ from torch import Tensor, nn
 
 from hmnet_ros.models.hmnet.architecture import Architecture
 from hmnet_ros.models.hmnet.backbone import Backbone, State
-from hmnet_ros.models.hmnet.dense import DepthHead, SegmentationHead
+from hmnet_ros.models.hmnet.dense import DepthHead, SegmentationHead, SnapshotDecoder, WarpingHead
+from hmnet_ros.models.hmnet.detail import FrameDetail
 from hmnet_ros.models.hmnet.detection import CarryingHead, DetectionHead, SnapshotTowers
 
 _AUXILIARY_OUTPUTS = 12
@@ -36,7 +37,8 @@ class ModelSpec:
     nms_iou: float = 0.65
     depth_range_m: tuple[float, float] = (2.0, 80.0)
     lens: float = 0.0
-    """The focal length over the width that it was trained for; 0 for any, or unknown."""
+    """A depth head gives metres for a focal length of this many of ``sensor``'s widths, and depth
+    goes with the focal length. 0 marks a model that was trained on the camera that it serves."""
     grey_frames: bool = False
     """Whether an encoder for RGB has only ever seen grey."""
     image_mean: tuple[float, ...] = (96.0,)
@@ -71,39 +73,83 @@ class ModelSpec:
         )
 
 
-class TaskHeads(NamedTuple):
-    """How to build a task's layers, from the architecture and the number of classes."""
-
-    head: Callable[[Architecture, int], nn.Module]
-    snapshot_head: Callable[[Architecture, int], nn.Module] = lambda *_: nn.Identity()
-    """With an image encoder, what runs on its pyramid once for each snapshot."""
+Layers = tuple[nn.Module | None, nn.Module]
+"""What reads a frame once, if anything does, and the head that may run after any step."""
 
 
-def _detection_head(arch: Architecture, classes: int) -> nn.Module:
-    return (CarryingHead if arch.pyramid else DetectionHead)(arch, classes)
+class _PyramidAlone(nn.Module):
+    def forward(self, pyramid: Tensor, *_: Tensor) -> Tensor:
+        return pyramid
 
 
-HEADS = {
-    "detection": TaskHeads(_detection_head, SnapshotTowers),
-    "segmentation": TaskHeads(SegmentationHead),
-    "depth": TaskHeads(lambda arch, _: DepthHead(arch)),
+def _frame_reader(arch: Architecture) -> nn.Module | None:
+    if arch.pyramid:
+        return _PyramidAlone()
+    return FrameDetail(arch) if arch.detail else None
+
+
+def _detection_layers(arch: Architecture, classes: int) -> Layers:
+    if arch.pyramid:
+        return SnapshotTowers(arch, classes), CarryingHead(arch, classes)
+    return None, DetectionHead(arch, classes)
+
+
+def _segmentation_layers(arch: Architecture, classes: int) -> Layers:
+    if arch.decoder:
+        return SnapshotDecoder(arch, classes, arch.decoder), WarpingHead(arch, classes)
+    return _frame_reader(arch), SegmentationHead(arch, classes)
+
+
+def _depth_layers(arch: Architecture, _: int) -> Layers:
+    if arch.decoder:  # depth is smoother than labels, and needs fewer channels
+        return SnapshotDecoder(arch, 1, arch.decoder * 2 // 3), WarpingHead(arch, 1)
+    return _frame_reader(arch), DepthHead(arch)
+
+
+HEADS: dict[str, Callable[[Architecture, int], Layers]] = {
+    "detection": _detection_layers,
+    "segmentation": _segmentation_layers,
+    "depth": _depth_layers,
 }
+"""How to build each task's layers, from the architecture and the number of classes."""
 
 
 class HMNet(nn.Module):
-    """The memories, which must take every step, and a head, which may run after any of them."""
+    """The memories, which must take every step, and heads, which may run after any of them.
 
-    def __init__(self, spec: ModelSpec) -> None:
+    It takes one spec for each head. They differ only in what belongs to their tasks.
+    """
+
+    def __init__(self, *specs: ModelSpec) -> None:
         super().__init__()
-        self.spec = spec
-        arch, classes, task = spec.architecture, len(spec.classes), HEADS[spec.task]
-        detail = None
+        self.specs = {spec.task: spec for spec in specs}
+        arch = self.spec.architecture
+        layers = {spec.task: HEADS[spec.task](arch, len(spec.classes)) for spec in specs}
         if arch.pyramid:
-            detail = task.snapshot_head(arch, classes)
             self.auxiliary = nn.Linear(arch.pyramid, _AUXILIARY_OUTPUTS)
-        self.backbone = Backbone(arch, detail)
-        self.head = task.head(arch, classes)
+        details = {task: detail for task, (detail, _) in layers.items() if detail is not None}
+        self.backbone = Backbone(arch, details)
+        self.heads = nn.ModuleDict({task: head for task, (_, head) in layers.items()})
 
-    def forward(self, state: State) -> Tensor:
-        """The head's raw output for the step that ``state`` took last."""
-        return self.head(*self.backbone.readouts(state))
+    @property
+    def spec(self) -> ModelSpec:
+        """That of the first head."""
+        return next(iter(self.specs.values()))
+
+    @property
+    def head(self) -> nn.Module:
+        """The first head."""
+        return self.heads[self.spec.task]
+
+    def with_tasks(self, tasks: Sequence[str]) -> HMNet:
+        """Drop the other heads, and put these in this order. Returns the model itself."""
+        self.specs = {task: self.specs[task] for task in tasks}
+        self.heads = nn.ModuleDict({task: self.heads[task] for task in tasks})
+        details = self.backbone.details
+        self.backbone.details = nn.ModuleDict({t: details[t] for t in tasks if t in details})
+        return self.train(self.training)
+
+    def forward(self, state: State, task: str | None = None) -> Tensor:
+        """A head's raw output for the step that ``state`` took last. The default is the first."""
+        task = task or self.spec.task
+        return self.heads[task](*self.backbone.readouts(state, task))
