@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from hmnet_ros.common.output_folder import OutputFolder
-from hmnet_ros.common.settings import Settings
+from hmnet_ros.common.settings import Declaration, Settings
 from hmnet_ros.common.tasks import TASKS
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.geometry.calibration import Calibration, read_calibration
@@ -19,6 +21,8 @@ from hmnet_ros.recordings.formats import FORMATS
 from hmnet_ros.recordings.time_units import UNITS_NS
 
 Declared = TypeVar("Declared", bound=Settings)
+
+_THREADS = Declaration(0, "", limits=(0, 256))
 
 
 def add_settings(parser: ArgumentParser, settings: type[Settings]) -> None:
@@ -151,3 +155,18 @@ def add_task(parser: ArgumentParser) -> None:
         "Otherwise it is detection."
     )
     parser.add_argument("--task", choices=TASKS, help=text)
+
+
+def add_threads(parser: ArgumentParser) -> None:
+    text = "How many CPU threads the model may use. The default, 0, is one for each core."
+    parser.add_argument("--threads", metavar="N", help=text)
+
+
+def use_threads(arguments: Namespace) -> int | None:
+    """Hold torch to ``--threads``, without importing it. Returns that number, if one was given."""
+    threads: int = _THREADS.parse("threads", arguments.threads or "0")
+    if threads:
+        os.environ["OMP_NUM_THREADS"] = str(threads)
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(threads)
+    return threads or None
