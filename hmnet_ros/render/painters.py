@@ -15,8 +15,9 @@ from hmnet_ros.models.hmnet import ModelSpec
 
 RgbImage = NDArray[Any]
 Colour = Sequence[int]
+Spec = ModelSpec | TrackerSpec
 
-_BOX_COLOURS = ((80, 240, 120), (255, 215, 60), (230, 120, 255), (70, 230, 235))
+BOX_COLOURS = ((80, 240, 120), (255, 215, 60), (230, 120, 255), (70, 230, 235))
 # Cityscapes' colours for DSEC-Semantic's classes, repeated for any further ones.
 _LABEL_COLOURS = np.resize(
     np.array(
@@ -70,15 +71,15 @@ def _box(picture: RgbImage, box: NDArray[Any], text: str, colour: Colour) -> Non
 def _paint_boxes(picture: RgbImage, result: Detections, spec: ModelSpec, zoom: int) -> None:
     rows = zip(result.boxes, result.scores, result.class_ids, result.track_ids, strict=True)
     for box, score, class_id, track_id in rows:
-        colour = _BOX_COLOURS[class_id % len(_BOX_COLOURS)]
+        colour = BOX_COLOURS[class_id % len(BOX_COLOURS)]
         _box(picture, box * zoom, f"{spec.classes[class_id]} #{track_id} {score:.2f}", colour)
 
 
 def _paint_track(picture: RgbImage, result: Track, _spec: TrackerSpec, zoom: int) -> None:
     if result.state == "tracking":
-        _box(picture, result.box * zoom, f"target {result.score:.2f}", _BOX_COLOURS[3])
+        _box(picture, result.box * zoom, f"target {result.score:.2f}", BOX_COLOURS[3])
     else:
-        _legend(picture, [("target lost" if result.lost else "no target", _BOX_COLOURS[1])])
+        _legend(picture, [("target lost" if result.lost else "no target", BOX_COLOURS[1])])
 
 
 def _paint_labels(picture: RgbImage, result: Segmentation, spec: ModelSpec, _zoom: int) -> None:
