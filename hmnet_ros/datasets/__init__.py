@@ -24,17 +24,19 @@ _BENCHMARKS = (gen1, dsec, mvsec, eventscape)
 
 
 def find_dataset(
-    path: Path, classes: str = "", held_out: bool = False
+    path: Path, classes: str = "", held_out: bool = False, task: str = "detection"
 ) -> Dataset | PictureDataset | None:
     """The dataset at this path, or None if the path has no known layout.
 
     ``classes`` and ``held_out`` apply only to pictures, as :func:`pictures.read` describes.
+    ``task`` chooses among a user's labels. A paper's dataset has one task, which its spec names.
 
     Raises:
+        SettingError: If a user's labels are only for other tasks.
         RecordingError: If the layout is known, but its files are damaged or incomplete.
     """
     path = path.expanduser().absolute()
     for benchmark in _BENCHMARKS:
         if sequences := benchmark.read(path):
             return Dataset(benchmark.NAME, DATASETS[benchmark.NAME], sequences)
-    return labelled_recordings.read(path) or pictures.read(path, classes, held_out)
+    return labelled_recordings.read(path) or pictures.read(path, classes, held_out, task)

@@ -76,7 +76,7 @@ class ClassMap:
         sources = (
             sources if text else {name: {class_key(name)} for name in distinct(source_classes)}
         )
-        if not sources:
+        if text and not sources:
             raise SettingError("classes must name at least one class, as in car=car+truck")
         absent = set().union(*sources.values()) - {*keys}
         derivable = {RIDER} if _PEOPLE & {*keys} and _TWO_WHEELERS & {*keys} else set()
@@ -86,7 +86,8 @@ class ClassMap:
         self.classes = tuple(sources)
         new_ids = {key: i for i, group in enumerate(sources.values()) for key in group}
         self._rider_id = new_ids.get(RIDER, -1)
-        self._ids = np.array([new_ids.get(key, -1) for key in keys], np.int64)
+        self.ids = np.array([new_ids.get(key, -1) for key in keys], np.int64)
+        """The new id of each of the source's classes, or -1."""
 
     def __call__(self, labels: Labels, by_model: bool = False, known: Sequence[str] = ()) -> Labels:
         """Convert the labels of one image, and drop those of classes that are not wanted.
@@ -98,7 +99,7 @@ class ClassMap:
             known: The classes that these labels can have, if those are not all of the source's.
         """
         boxes, ignored = labels.boxes.copy(), labels.ignored.copy()
-        ids = self._ids[labels.class_ids]
+        ids = self.ids[labels.class_ids]
         if self._rider_id >= 0 and RIDER not in map(class_key, known or self._source_keys):
             people, wheels, vehicles = (
                 np.flatnonzero([self._source_keys[i] in names for i in labels.class_ids])

@@ -1,15 +1,18 @@
-"""Converts between COCO files and :class:`Labels`, and refuses boxes that would mislead."""
+"""Converts between COCO files and labels, and refuses labels that would mislead."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hmnet_ros.datasets.classes import class_ids, distinct
 from hmnet_ros.datasets.labels import Labels
+from hmnet_ros.datasets.maps import UNLABELLED, DepthMap, Mask, StoredMap
+from hmnet_ros.errors import SettingError
 from hmnet_ros.recordings.coco import (
     ANNOTATIONS,
     Coco,
@@ -20,8 +23,12 @@ from hmnet_ros.recordings.coco import (
     write_coco,
 )
 
+BOXES, MASKS, DEPTH = "detection", "segmentation", "depth"
+"""The task that each kind of label serves."""
 MIN_SCORE = 0.75
 """A box with a lower ``score`` is ignored: it counts as neither an object nor background."""
+_OTHER = "other"
+"""The class of the value 0 in a mask of category ids."""
 
 
 class AnnotatedImage(NamedTuple):
@@ -30,27 +37,73 @@ class AnnotatedImage(NamedTuple):
     labels: Labels
     """Sorted by falling score, if the boxes have scores."""
     split: str = ""
+    maps: Mapping[str, StoredMap] = {}
+    """Its mask and its depth map, by their tasks."""
 
 
 class Annotations(NamedTuple):
-    classes: tuple[str, ...]
+    classes: dict[str, tuple[str, ...]]
+    """The classes of each task that the file has labels for."""
     images: list[AnnotatedImage]
     scored: bool
     """Whether the boxes have scores, as a model's do."""
 
+    def labelled_for(self, task: str) -> list[AnnotatedImage]:
+        """The images with this task's labels. To have no box is a label, but to have no map not."""
+        if task == BOXES and task in self.classes:
+            return self.images
+        return [image for image in self.images if task in image.maps]
+
+
+def check_task(path: Path, task: str, files: Iterable[Annotations]) -> None:
+    """Raise :class:`SettingError` unless one of the files under ``path`` serves the task."""
+    tasks = distinct(name for file in files for name in file.classes)
+    if task not in tasks:
+        raise SettingError(
+            f"{path} has no labels for {task}, only for {' and '.join(tasks)}: "
+            f"add --task {tasks[0]}"
+        )
+
 
 def read_annotations(path: Path) -> Annotations:
     """Read a COCO file. Raises :class:`RecordingError`, with the cause, if it would mislead."""
-    categories, images = read_coco(path)
+    coco = read_coco(path)
     with parsing_json(path):
-        names = dict(sorted(categories.items()))
-        classes = distinct(names.values())
-        class_of = dict(zip(names, class_ids(names.values(), classes).tolist(), strict=True))
-        if not classes or -1 in class_of.values():
+        names, values = dict(sorted(coco.categories.items())), _mask_values(coco)
+        classes = {BOXES: distinct(names.values()), MASKS: distinct(values), DEPTH: ()}
+        class_of = dict(zip(names, class_ids(names.values(), classes[BOXES]).tolist(), strict=True))
+        mask_ids = class_ids(values, classes[MASKS])
+        images = [
+            _annotated(image, class_of)._replace(maps=_maps(image, path.parent, mask_ids))
+            for image in coco.images
+        ]
+        tasks = {task for image in images for task in image.maps} | ({BOXES} if names else set())
+        if not tasks or -1 in class_of.values():
             raise ValueError("it must have categories, each with a name")
-        annotated = [_annotated(image, class_of) for image in images]
-    scored = any(box.score is not None for image in images for box in image.boxes)
-    return Annotations(classes, annotated, scored)
+    scored = any(box.score is not None for image in coco.images for box in image.boxes)
+    return Annotations({task: classes[task] for task in classes if task in tasks}, images, scored)
+
+
+def _mask_values(coco: Coco) -> Sequence[str]:
+    """The name of each value that a mask may hold. A value that is not in use has an empty one."""
+    if len(coco.mask_classes) > UNLABELLED:
+        raise ValueError(f"mask_classes may have {UNLABELLED} names at most")
+    names = {0: _OTHER} | {i: name for i, name in coco.categories.items() if i in range(UNLABELLED)}
+    return coco.mask_classes or [names.get(value, "") for value in range(max(names) + 1)]
+
+
+def _maps(image: CocoImage, folder: Path, mask_ids: NDArray[np.int64]) -> dict[str, StoredMap]:
+    maps: dict[str, StoredMap] = {}
+    if image.mask:
+        maps[MASKS] = Mask(located(folder, image.mask), mask_ids)
+    if image.depth:
+        maps[DEPTH] = DepthMap(located(folder, image.depth), image.focal_px, image.nominal)
+    return maps
+
+
+def located(folder: Path, name: str) -> Path:
+    """The path of a file that a COCO file names, which may have been written on Windows."""
+    return folder / PureWindowsPath(name).as_posix()
 
 
 def _annotated(image: CocoImage, class_of: Mapping[int, int]) -> AnnotatedImage:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -36,11 +37,28 @@ def files_in_order(folder: Path, *suffixes: str) -> list[Path]:
 
 def read_image(path: Path, colour: bool = True) -> NDArray[np.uint8]:
     """An RGB image, turned upright as its EXIF data say. Without ``colour``, the stored values."""
-    data, mode = np.fromfile(path, np.uint8), cv2.IMREAD_COLOR if colour else cv2.IMREAD_UNCHANGED
+    pixels = _decode(path, cv2.IMREAD_COLOR if colour else cv2.IMREAD_UNCHANGED)
+    return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if colour else pixels, np.uint8)
+
+
+def read_stored_values(path: Path, size: tuple[int, int], dtype: type[Any]) -> NDArray[Any]:
+    """The values of an image of one channel, which must be of this size and type."""
+    values = _decode(path, cv2.IMREAD_UNCHANGED)
+    if values.ndim != 2 or values.dtype != dtype:
+        raise RecordingError(
+            f"{path.name} must be a grey picture of {np.iinfo(dtype).bits} bits, without a palette"
+        )
+    if values.shape[::-1] != size:
+        raise RecordingError(f"{path.name} is of size {values.shape[::-1]}, but must be of {size}")
+    return values
+
+
+def _decode(path: Path, mode: int) -> NDArray[Any]:
+    data = np.fromfile(path, np.uint8)
     pixels = cv2.imdecode(data, mode) if len(data) else None
     if pixels is None:
         raise RecordingError(f"{path} is damaged, or not a picture that OpenCV can read")
-    return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if colour else pixels, np.uint8)
+    return pixels
 
 
 def find_pictures(path: Path) -> list[Path]:

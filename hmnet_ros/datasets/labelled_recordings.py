@@ -99,7 +99,8 @@ def _read_one(folder: Path) -> Dataset:
         recording = open_recording(folder / source.path, *source[1:])
     sensor = recording.width, recording.height
     with parsing_json(path := folder / ANNOTATIONS):
-        classes, images, _ = read_annotations(path)
+        tasks, images, _ = read_annotations(path)
+        classes = tasks["detection"]
         labels = _by_time(images, sensor)
     times_ns, cached = sorted(labels), cache(lambda: RandomAccessCache(recording))
     sequence = LabelledSequence(
@@ -116,7 +117,7 @@ def _read_one(folder: Path) -> Dataset:
 
 def _by_time(images: Iterable[AnnotatedImage], sensor: tuple[int, int]) -> dict[int, Labels]:
     timed = {}
-    for name, size, labels, _ in images:
+    for name, size, labels, *_ in images:
         time = re.search(r"(?<!\d)\d{19}(?!\d)", re.split(r"[/\\]", name)[-1])
         if time is None or int(time[0]) in timed:
             raise ValueError(f"the name {name} must hold a time of its own, in 19 digits")

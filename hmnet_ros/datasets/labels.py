@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hmnet_ros.datasets.maps import StoredMap
 from hmnet_ros.inference import Detections
 
 MIN_VISIBLE = 0.5
@@ -23,22 +24,26 @@ class Labels(NamedTuple):
     ignored: NDArray[np.bool_]
     """Objects that may be found or missed without consequence."""
 
+    def fingerprint(self, classes: Sequence[str]) -> str:
+        rows = zip(*(column.tolist() for column in self), strict=True)
+        objects = (
+            (classes[i].casefold(), [round(x, 1) for x in box], ignored) for box, i, ignored in rows
+        )
+        return str(sorted(objects))
+
+
+NO_OBJECTS = Labels(np.empty((0, 4)), np.empty(0, np.int64), np.empty(0, bool))
+
 
 def select_detections(result: Detections, kept: Any) -> Detections:
     """The detections that a mask or an array of indices selects."""
     return replace(result, **{k: v[kept] for k, v in vars(result).items() if k != "t_ns"})
 
 
-def digest(images: Iterable[tuple[str, Labels | None]], classes: Sequence[str]) -> str:
+def digest(images: Iterable[tuple[str, Labels | StoredMap]], classes: Sequence[str]) -> str:
     """A hash of named labels that depends on neither their order nor their classes' ids."""
-    names, lines = [name.casefold() for name in classes], []
-    for image, labels in images:
-        rows = zip(*(column.tolist() for column in labels or ()), strict=True)
-        objects = sorted(
-            (names[i], [round(x, 1) for x in box], ignored) for box, i, ignored in rows
-        )
-        lines.append(f"{image} {objects}")
-    return hashlib.sha256("\n".join(sorted(lines)).encode(errors="replace")).hexdigest()
+    lines = sorted(f"{name} {labels.fingerprint(classes)}" for name, labels in images)
+    return hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()
 
 
 def large_enough(boxes: NDArray[Any], min_diagonal: float, min_side: float) -> Any:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from hmnet_ros.datasets.classes import ClassMap, class_ids, distinct, reindexed
-from hmnet_ros.datasets.coco import Annotations, read_annotations
+from hmnet_ros.datasets.coco import Annotations, check_task, located, read_annotations
 from hmnet_ros.datasets.files import read_image
-from hmnet_ros.datasets.labels import Labels, digest
+from hmnet_ros.datasets.labels import NO_OBJECTS, Labels, digest
+from hmnet_ros.datasets.maps import DepthMap, StoredMap
 from hmnet_ros.errors import RecordingError, SettingError
 from hmnet_ros.models.hmnet import VARIANTS, ModelSpec
 from hmnet_ros.recordings.coco import ANNOTATIONS, unpack
@@ -30,6 +32,9 @@ class LabelledPicture(NamedTuple):
     path: Path
     size: tuple[int, int]
     labels: Labels
+    """Empty unless the picture's dataset is for detection."""
+    maps: Mapping[str, StoredMap] = {}
+    """Its mask and its depth map, by their tasks."""
 
     def read(self) -> tuple[NDArray[np.uint8], Labels]:
         """The RGB pixels and their labels, scaled down if the picture is larger than a sensor."""
@@ -38,13 +43,42 @@ class LabelledPicture(NamedTuple):
             raise RecordingError(
                 f"{self.path.name} is of size {pixels.shape[1::-1]}, but its labels of {self.size}"
             )
-        scale = min(1.0, _MAX_SIDE / max(self.size))
-        size = [max(1, round(side * scale)) for side in self.size]
-        pixels = np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)
-        return pixels, self.labels._replace(boxes=self.labels.boxes * scale)
+        boxes = self.labels.boxes * self.scale
+        return self._scaled(pixels, cv2.INTER_AREA), self.labels._replace(boxes=boxes)
+
+    def read_map(self, task: str) -> NDArray[Any]:
+        """The task's map, at the size of :meth:`read`'s pixels.
+
+        A mask holds class ids, and 255 where it is unlabelled. Depth comes divided by the focal
+        length, in metres per pixel. It is NaN where it is unknown, and infinite for the sky.
+        """
+        stored = self.maps[task]
+        values = self._scaled(stored.read(self.size), cv2.INTER_NEAREST_EXACT)
+        if not isinstance(stored, DepthMap):
+            return values
+        if not stored.focal_px:
+            raise RecordingError(f"the depth of {self.path.name} needs its focal_px")
+        return values / (stored.focal_px * self.scale)
+
+    @property
+    def scale(self) -> float:
+        """The factor by which the picture and its labels are scaled when they are read."""
+        return min(1.0, _MAX_SIDE / max(self.size))
+
+    def _scaled(self, image: NDArray[Any], interpolation: int) -> NDArray[Any]:
+        size = [max(1, round(side * self.scale)) for side in self.size]
+        return cv2.resize(image, size, interpolation=interpolation)
+
+    def with_ids(self, task: str, ids: NDArray[np.int64]) -> LabelledPicture:
+        """Replace each class id in the task's labels by its entry in ``ids``."""
+        if task not in self.maps:
+            return self._replace(labels=reindexed(self.labels, ids))
+        return self._replace(maps={**self.maps, task: self.maps[task].reindexed(ids)})
 
 
 class PictureDataset(NamedTuple):
+    """Pictures that all have labels for ``spec.task``."""
+
     name: str
     spec: ModelSpec
     pictures: list[LabelledPicture]
@@ -54,21 +88,24 @@ class PictureDataset(NamedTuple):
     def in_classes(self, classes: tuple[str, ...]) -> PictureDataset:
         """The same dataset with class ids that index these classes, matched by name."""
         ids = class_ids(self.spec.classes, classes)
-        pictures = [each._replace(labels=reindexed(each.labels, ids)) for each in self.pictures]
+        pictures = [each.with_ids(self.spec.task, ids) for each in self.pictures]
         return self._replace(spec=replace(self.spec, classes=classes), pictures=pictures)
 
     def digest(self) -> str:
-        return digest(((each.path.name, each.labels) for each in self.pictures), self.spec.classes)
+        task = self.spec.task
+        named = ((each.path.name, each.maps.get(task, each.labels)) for each in self.pictures)
+        return digest(named, self.spec.classes)
 
 
-def read(path: Path, classes: str = "", held_out: bool = False) -> PictureDataset | None:
-    """The pictures under ``path``, or None if it holds no COCO file.
+def read(path: Path, classes: str, held_out: bool, task: str) -> PictureDataset | None:
+    """The pictures under ``path`` that have labels for a task, or None if it holds no COCO file.
 
     Args:
         path: A COCO file, an archive, or a folder with any number of either.
         classes: The classes to keep, in the syntax of :class:`ClassMap`.
         held_out: Take the pictures that are marked for validation or test, instead of the others.
             Where none is marked, all are taken either way.
+        task: The task whose labels are wanted.
     """
     unpacked = TemporaryDirectory(prefix="hmnet-pictures-")
     sources = [
@@ -76,21 +113,28 @@ def read(path: Path, classes: str = "", held_out: bool = False) -> PictureDatase
     ]
     if not sources:
         return None
-    source_classes = distinct(name for _, coco, _ in sources for name in coco.classes)
+    check_task(path, task, (coco for _, coco, _ in sources))
+    source_classes = distinct(name for _, coco, _ in sources for name in coco.classes.get(task, ()))
     mapping, splits = ClassMap(classes, source_classes), dict[bool, list[LabelledPicture]]()
     for file, coco, top in sources:
-        ids, folder = class_ids(coco.classes, source_classes), _picture_folder(file, coco)
+        known = coco.classes.get(task, ())
+        ids, folder = class_ids(known, source_classes), _picture_folder(file, coco)
         by_name = any(word in _HELD_OUT for word in _words(file.relative_to(top)))
-        for name, size, labels, split in coco.images:
-            labels = mapping(reindexed(labels, ids), coco.scored, coco.classes)
-            picture = LabelledPicture(folder / PureWindowsPath(name).as_posix(), size, labels)
+        for name, size, labels, split, maps in coco.labelled_for(task):
+            picture = LabelledPicture(located(folder, name), size, NO_OBJECTS, maps)
             if not picture.path.is_file():
                 raise RecordingError(f"{file.name} names the picture {name}, which is missing")
+            if task in maps:
+                picture = picture.with_ids(task, mapping.ids[ids])
+            else:
+                labels = mapping(reindexed(labels, ids), coco.scored, known)
+                picture = picture._replace(labels=labels)
             splits.setdefault(split in _HELD_OUT if split else by_name, []).append(picture)
     pictures = splits.get(held_out) or (splits.get(False) if held_out else None)
     if not pictures:
         raise SettingError(f"{path} has no pictures{'' if held_out else ' for training'}")
-    spec = ModelSpec(VARIANTS["mobile"], mapping.classes, DAVIS346, f"the pictures {path.name}")
+    origin = f"the pictures {path.name}"
+    spec = ModelSpec(VARIANTS["mobile"], mapping.classes, DAVIS346, origin, task)
     return PictureDataset("pictures", spec, pictures, unpacked)
 
 
@@ -117,6 +161,6 @@ def _picture_folder(file: Path, coco: Annotations) -> Path:
     """Find the pictures: beside the COCO file, in ``images``, or in a folder of their split."""
     split, above = file.stem.rpartition("_")[2], file.parent.parent
     folders = file.parent, file.parent / "images", above / split, above / "images" / split
-    names = [PureWindowsPath(image.file_name).as_posix() for image in coco.images[:1]]
-    found = (f for f in (*folders, above / "images") if all((f / n).is_file() for n in names))
+    names = [image.file_name for image in coco.images[:1]]
+    found = (f for f in (*folders, above / "images") if all(located(f, n).is_file() for n in names))
     return next(found, file.parent)

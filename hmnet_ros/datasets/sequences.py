@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmnet_ros.datasets.classes import class_ids, reindexed
-from hmnet_ros.datasets.labels import digest
+from hmnet_ros.datasets.labels import NO_OBJECTS, digest
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import SECOND, Events, Frame
 from hmnet_ros.events.jumps import end_ns, is_near, start_ns, with_stream_time
@@ -78,7 +78,10 @@ class Dataset(NamedTuple):
     def digest(self) -> str:
         """A hash of the labels. Dense labels are slow to read, so only their times count."""
         instants = (
-            (f"{sequence.name} {t_ns}", sequence.label(number) if sequence.has_boxes else None)
+            (
+                f"{sequence.name} {t_ns}",
+                sequence.label(number) if sequence.has_boxes else NO_OBJECTS,
+            )
             for sequence in self.sequences
             for number, t_ns in enumerate(sequence.label_times_ns.tolist())
         )

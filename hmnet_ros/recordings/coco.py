@@ -1,8 +1,9 @@
-"""COCO's JSON format for boxes on images, and the archives in which such datasets come."""
+"""COCO's JSON format for labelled images, and the archives in which such datasets come."""
 
 from __future__ import annotations
 
 import json
+import math
 import tarfile
 import zipfile
 from collections.abc import Iterator
@@ -33,13 +34,23 @@ class CocoImage(NamedTuple):
     split: str = ""
     """An addition to COCO: the split that the image belongs to, such as ``train`` or ``val``."""
     mask: str = ""
-    """An addition to COCO: the name of an image file that holds each pixel's category id."""
+    """An addition to COCO: the name of a PNG file that holds each pixel's class."""
+    depth: str = ""
+    """An addition to COCO: the name of a 16-bit PNG file that holds each pixel's depth."""
+    focal_px: float = 0.0
+    """An addition to COCO: the focal length, or 0 if the file does not give it."""
+    nominal: bool = False
+    """Whether the focal length is only assumed, so that the depths are not true metres. The file
+    then calls the two fields ``nominal_depth`` and ``nominal_focal_px``."""
 
 
 class Coco(NamedTuple):
     categories: dict[int, str]
     """The name of each category id."""
     images: list[CocoImage]
+    mask_classes: tuple[str, ...] = ()
+    """An addition to COCO: the name of each value of the masks. Without it, masks hold category
+    ids, and 0 for everything else."""
 
 
 @contextmanager
@@ -74,13 +85,25 @@ def read_coco(path: Path) -> Coco:
             if box["image_id"] not in images:
                 raise ValueError(f"a box belongs to the unknown image {box['image_id']}")
             images[box["image_id"]].boxes.append(_box(box))
-    return Coco(categories, list(images.values()))
+        mask_classes = stored.get("mask_classes", [])
+        if not isinstance(mask_classes, list):
+            raise ValueError("mask_classes must be a list of names")
+    return Coco(categories, list(images.values()), tuple(mask_classes))
 
 
 def _image(stored: dict[str, Any]) -> CocoImage:
     size = (int(stored["width"]), int(stored["height"])) if "width" in stored else None
-    split, mask = stored.get("split", ""), stored.get("mask", "")
-    return CocoImage(stored["id"], stored["file_name"], size, [], split, mask)
+    name, split, mask = stored["file_name"], stored.get("split", ""), stored.get("mask", "")
+    nominal = "nominal_depth" in stored and "depth" not in stored
+    depth_key, focal_key = _depth_keys(nominal)
+    depth, focal_px = stored.get(depth_key, ""), float(stored.get(focal_key) or 0)
+    if not 0 <= focal_px < math.inf or (nominal and not focal_px):
+        raise ValueError(f"{focal_key} of {name} must be a positive number")
+    return CocoImage(stored["id"], name, size, [], split, mask, depth, focal_px, nominal)
+
+
+def _depth_keys(nominal: bool) -> tuple[str, str]:
+    return ("nominal_depth", "nominal_focal_px") if nominal else ("depth", "focal_px")
 
 
 def _box(stored: dict[str, Any]) -> CocoBox:
@@ -91,14 +114,17 @@ def _box(stored: dict[str, Any]) -> CocoBox:
 
 
 def write_coco(path: Path, coco: Coco, description: str) -> None:
-    """Write COCO's standard fields only. Every image must have a size."""
+    """Write a COCO file, with those additions that are in use. Every image must have a size."""
     images: list[dict[str, Any]] = []
     boxes: list[dict[str, Any]] = []
     for image in coco.images:
         assert image.size is not None
         width, height = image.size
+        depth_key, focal_key = _depth_keys(image.nominal)
+        additions = {"split": image.split, "mask": image.mask}
         images.append(
             {"id": image.id, "file_name": image.file_name, "width": width, "height": height}
+            | _in_use(additions | {depth_key: image.depth, focal_key: image.focal_px})
         )
         for bbox, category_id, crowd, _ in image.boxes:
             ids = {"id": len(boxes) + 1, "image_id": image.id, "category_id": category_id}
@@ -110,7 +136,11 @@ def write_coco(path: Path, coco: Coco, description: str) -> None:
         "images": images,
         "annotations": boxes,
     }
-    path.write_text(json.dumps(stored))
+    path.write_text(json.dumps(stored | _in_use({"mask_classes": coco.mask_classes})))
+
+
+def _in_use(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value}
 
 
 def unpack(archive: Path, folder: Path) -> None:

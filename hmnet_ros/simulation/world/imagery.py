@@ -62,7 +62,7 @@ def read_imagery(folder: Path, split: str) -> list[PhotoTexture]:
 
 
 def _read_source(path: Path, split: str) -> Iterator[PhotoTexture]:
-    categories, images = read_coco(path)
+    categories, images, _ = read_coco(path)
     for image in images:
         if (image.split or "train") == split:
             boxes = [_in_pixels(box, categories[box.category_id]) for box in image.boxes]

@@ -52,7 +52,7 @@ class CollageGenerator:
         self._cut_out = lru_cache(None)(self._segment)
         self._showing: list[list[int]] = [[] for _ in dataset.spec.classes]
         self._isolated: list[list[tuple[int, int]]] = [[] for _ in dataset.spec.classes]
-        for number, (_, size, labels) in enumerate(pictures):
+        for number, (_, size, labels, _) in enumerate(pictures):
             for class_id in set(labels.class_ids[~labels.ignored].tolist()):
                 self._showing[class_id].append(number)
             for i in _isolated(labels, size):
