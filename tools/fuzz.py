@@ -67,7 +67,7 @@ def fuzz_messages(rounds, seed, tuned):
     rng, camera, outcomes = np.random.default_rng(seed), CameraStream(), Counter()
     options = ModelOptions(device="cpu", tuned=tuned, hot_pixel_rate=500, noise_support=200.0)
     engines, overlay = (
-        (create_engine(options, None, *SENSOR), create_engine(options, "tracking", *SENSOR)),
+        (create_engine(options, [], *SENSOR), create_engine(options, ["tracking"], *SENSOR)),
         Overlay(),
     )
     for seq in range(rounds):

@@ -57,7 +57,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     options = shared.read_settings(arguments, ModelOptions)
     load = shared.read_settings(arguments, Load)
-    task = arguments.task or load_model(options.model_name(None)).spec.task
+    task = arguments.task or load_model(options.model_name()).spec.task
     if arguments.recording is None:
         _bench_model(options, task, load, arguments.plot)
     else:
@@ -104,7 +104,7 @@ def _bench_model(options: ModelOptions, task: str, load: Load, plot: Path | None
 def _time(options: ModelOptions, task: str, load: Load) -> Timing:
     if TASKS[task].needs_target:  # use a threshold at which the target is never lost
         options = replace(options, score_threshold=1e-9)
-    engine = create_engine(options, task, load.width, load.height)
+    engine = create_engine(options, [task], load.width, load.height)
     return time_engine(engine, load.event_rate * 1e6, load.steps)
 
 

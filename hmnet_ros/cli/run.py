@@ -118,9 +118,9 @@ def _create_engine(arguments: Namespace, options: ModelOptions, recording: Recor
             f"--box and --task {TARGET_TASK} need each other: give a box for that task only"
         )
     if not has_box:
-        return create_engine(options, task, *sensor)
+        return create_engine(options, [task] if task else [], *sensor)
     box, t_ns = check_box(arguments.box, sensor), _box_time_ns(recording, arguments.box_time)
-    follower = create_engine(options, task, *sensor)
+    follower = create_engine(options, [task], *sensor)
     assert isinstance(follower, Follower)
     follower.aim(box, t_ns)
     return follower

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from hmnet_ros.common.settings import Settings, setting
-from hmnet_ros.common.tasks import DEFAULT_TASK, TASKS
+from hmnet_ros.common.tasks import DEFAULT_TASK, SHARED_MODEL, TASKS
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class ModelOptions(Settings):
     model: str = setting(
         "auto",
         "Which model to run: a name that `hmnet models` lists, or the path of a checkpoint. "
-        "auto uses the task's default model.",
+        "auto uses the bundled model.",
     )
     device: str = setting(
         "auto",
@@ -30,6 +30,13 @@ class ModelOptions(Settings):
         "How many threads the optimised CPU operators use. "
         "0 uses one for each core, and nodes on the same machine divide the cores among them.",
         limits=(0, 256),
+    )
+    focal_px: float = setting(
+        0.0,
+        "The camera's focal length in its own pixels, which is the lens's focal length divided by "
+        "the pixel pitch. Depth in metres needs it. 0 takes it from the camera's calibration.",
+        "px",
+        (0, 100_000),
     )
     score_threshold: float = setting(
         0.0,
@@ -63,6 +70,9 @@ class ModelOptions(Settings):
         live=True,
     )
 
-    def model_name(self, task: str | None) -> str:
-        """The model to load, with ``auto`` replaced by the task's default."""
-        return TASKS[task or DEFAULT_TASK].default_model if self.model == "auto" else self.model
+    def model_name(self, *tasks: str) -> str:
+        """The model to load, with ``auto`` replaced by the bundled one for these tasks."""
+        if self.model != "auto":
+            return self.model
+        first, *others = tasks or [DEFAULT_TASK]
+        return SHARED_MODEL if others else TASKS[first].bundled_model

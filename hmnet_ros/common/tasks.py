@@ -7,10 +7,8 @@ from hmnet_ros.errors import SettingError
 
 
 class Task(NamedTuple):
-    default_model: str
-    """The model that ``model:=auto`` stands for."""
     bundled_model: str
-    """The model that comes with the package, and so needs no download."""
+    """The model that comes with the package, and that ``model:=auto`` stands for."""
     publish_rate: float | None
     """The default number of results per second. None is a result for every step."""
     needs_target: bool = False
@@ -18,11 +16,13 @@ class Task(NamedTuple):
 
 
 TASKS = {
-    "detection": Task("det-nano", "det-nano", None),
-    "segmentation": Task("dsec-b3", "seg-nano", 20.0),
-    "depth": Task("mvsec-b3-fuse", "depth-nano", 20.0),
-    "tracking": Task("track-nano", "track-nano", None, needs_target=True),
+    "detection": Task("det-nano", None),
+    "segmentation": Task("seg-nano", 20.0),
+    "depth": Task("depth-nano", 20.0),
+    "tracking": Task("track-nano", None, needs_target=True),
 }
+SHARED_MODEL = "nano"
+"""The bundled model that has a head for each of HMNet's tasks."""
 DEFAULT_TASK = "detection"
 """The task when neither a task nor a model is named."""
 TARGET_TASK = "tracking"

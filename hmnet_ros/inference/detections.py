@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,7 @@ _MIN_VOTER_SCORE = 0.05
 class Detections:
     """The objects at the end of one window, by falling score."""
 
+    task: ClassVar[str] = "detection"
     t_ns: int
     boxes: NDArray[np.float32]
     """(count, 4): x1, y1, x2, y2 in the sensor's pixels."""

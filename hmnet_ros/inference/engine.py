@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
@@ -18,6 +19,7 @@ from hmnet_ros.models.ceutrack import TrackerSpec
 from hmnet_ros.models.hmnet import ModelSpec
 
 ResultT = TypeVar("ResultT", covariant=True)
+SpecT = TypeVar("SpecT", bound=ModelSpec | TrackerSpec, covariant=True)
 
 
 def check_threshold(score_threshold: float | None) -> None:
@@ -39,35 +41,62 @@ class EngineSettings:
     """If set, it says for each step's time whether a result is wanted there at all."""
     noise_filter: NoiseFilter | None = None
     """Cleans the events before the model sees them."""
+    focal_px: float | None = None
+    """The camera's focal length in its own pixels, for depth in metres. None is unknown."""
 
     def __post_init__(self) -> None:
         check_threshold(self.score_threshold)
         if self.output_rate is not None and not self.output_rate > 0:
             raise SettingError(f"output_rate must be above 0, not {self.output_rate}")
+        if self.focal_px is not None and not 0 < self.focal_px < math.inf:
+            raise SettingError(f"focal_px must be a number above 0, not {self.focal_px}")
 
 
-class Engine(ABC, Generic[ResultT]):
+_OF_THE_CAMERA = ("noise_filter", "focal_px")
+"""The settings that all heads share."""
+
+
+class Engine(ABC, Generic[ResultT, SpecT]):
     """Runs one model on one camera's stream. Nodes and commands know a model only by this class.
 
     :meth:`feed` is :meth:`submit` followed by :meth:`steps`. A live stream calls the two apart, so
     that it can check between steps whether it is falling behind.
     """
 
-    spec: ModelSpec | TrackerSpec
     network: nn.Module
     sensor: tuple[int, int]
     device: torch.device
     counters: Counters
-    _settings = EngineSettings()
+
+    def __init__(self, specs: Mapping[str, SpecT]) -> None:
+        self.specs: Mapping[str, SpecT] = specs
+        """What describes each head, by its task."""
+        self.spec = next(iter(specs.values()))
+        """That of the first head."""
+        self.active_tasks = tuple(specs)
+        self._settings = dict.fromkeys(specs, EngineSettings())
 
     @property
     def settings(self) -> EngineSettings:
-        return self._settings
+        """Those of the first head."""
+        return self._settings[self.spec.task]
+
+    def settings_of(self, task: str) -> EngineSettings:
+        return self._settings[task]
 
     @property
     def score_threshold(self) -> float:
-        threshold = self._settings.score_threshold
-        return self.spec.score_threshold if threshold is None else threshold
+        """That of the first head."""
+        return self.threshold_of(self.spec.task)
+
+    def threshold_of(self, task: str) -> float:
+        threshold = self._settings[task].score_threshold
+        return self.specs[task].score_threshold if threshold is None else threshold
+
+    @property
+    def needs_focal_length(self) -> bool:
+        """Whether a head withholds its metres until ``focal_px`` is set."""
+        return False
 
     @property
     def warming_up(self) -> bool:
@@ -79,26 +108,37 @@ class Engine(ABC, Generic[ResultT]):
     def last_id(self) -> int:
         """The next new object or target gets the id after this one."""
 
-    def configure(self, **changes: Any) -> None:
-        """Change fields of :class:`EngineSettings`, from the next step on.
+    def configure(self, *, task: str | None = None, **changes: Any) -> None:
+        """Change fields of :class:`EngineSettings` from the next step on, for one head or for all.
+
+        The noise filter and the focal length belong to the camera, and always change for all.
 
         Raises:
             SettingError: If a value is out of range. Nothing has then changed.
         """
-        self._settings = replace(self._settings, **changes)
+        chosen = self.specs if task is None else self._known([task])
+        shared = {name: changes[name] for name in _OF_THE_CAMERA if name in changes}
+        self._settings = {
+            name: replace(settings, **(changes if name in chosen else shared))
+            for name, settings in self._settings.items()
+        }
+
+    def set_tasks(self, active: Iterable[str]) -> None:
+        """Pause the other heads. The memories go on, so a head resumes without a warm-up."""
+        self.active_tasks = self._known(active)
 
     def feed(self, item: Events | Frame) -> list[ResultT]:
-        """Take the next item of the stream, and return a result for each step that it closed."""
+        """Take the next item of the stream, and return the results of the steps that it closed."""
         self.submit(item)
-        return [result for result in self.steps() if result is not None]
+        return [result for results in self.steps() for result in results]
 
     @abstractmethod
     def submit(self, item: Events | Frame) -> None:
         """Take a copy of the next item, without running the model."""
 
     @abstractmethod
-    def steps(self) -> Iterator[ResultT | None]:
-        """Run the steps whose input is complete, one by one. None is a step without a result."""
+    def steps(self) -> Iterator[list[ResultT]]:
+        """Run the steps whose input is complete, one by one, and yield the results of each."""
 
     @abstractmethod
     def flush(self) -> list[ResultT]:
@@ -116,16 +156,23 @@ class Engine(ABC, Generic[ResultT]):
     def discard(self) -> None:
         """The last remedy for overload: drop the input that waits, without a reset."""
 
+    def _known(self, tasks: Iterable[str]) -> tuple[str, ...]:
+        wanted = set(tasks)
+        if unknown := wanted - self.specs.keys():
+            raise SettingError(f"task must be one of {', '.join(self.specs)}, not {min(unknown)!r}")
+        return tuple(task for task in self.specs if task in wanted)
+
     def _denoised(self, events: Events) -> Events:
-        if self._settings.noise_filter is None:
+        if self.settings.noise_filter is None:
             return events
-        kept = self._settings.noise_filter(events)
+        kept = self.settings.noise_filter(events)
         self.counters.filtered_events += len(events) - len(kept)
         return kept
 
     def _reset_noise_filter(self) -> None:
-        if self._settings.noise_filter is not None:
-            self._settings.noise_filter.reset()
+        if self.settings.noise_filter is not None:
+            self.settings.noise_filter.reset()
 
-    def _wants_output(self, t_ns: int) -> bool:
-        return self._settings.output_filter is None or self._settings.output_filter(t_ns)
+    def _wants_output(self, task: str, t_ns: int) -> bool:
+        wanted = self._settings[task].output_filter
+        return task in self.active_tasks and (wanted is None or wanted(t_ns))

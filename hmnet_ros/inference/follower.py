@@ -18,6 +18,7 @@ from hmnet_ros.geometry.boxes import check_box
 from hmnet_ros.inference.engine import Engine
 from hmnet_ros.inference.rate_limiter import RateLimiter
 from hmnet_ros.inference.tracker import Track, Tracker
+from hmnet_ros.models.ceutrack import TrackerSpec
 
 _FRAMES_KEPT = 16
 
@@ -29,7 +30,7 @@ class _Aim(NamedTuple):
     class_name: str
 
 
-class Follower(Engine[Track]):
+class Follower(Engine[Track, TrackerSpec]):
     """Takes a stream as :class:`Perceiver` does, and gives a :class:`Track` for each frame.
 
     A jump in time loses the target. If the very frame on which it was chosen comes again, as in a
@@ -37,8 +38,9 @@ class Follower(Engine[Track]):
     """
 
     def __init__(self, tracker: Tracker, counters: Counters | None = None) -> None:
+        super().__init__({tracker.spec.task: tracker.spec})
         self._tracker, self.counters = tracker, counters or Counters()
-        self.spec, self.network = tracker.spec, tracker.network
+        self.network = tracker.network
         self.sensor, self.device = tracker.sensor, tracker.device
         self.configure(score_threshold=tracker.score_threshold)
         self.reset()
@@ -79,13 +81,13 @@ class Follower(Engine[Track]):
 
     def flush(self) -> list[Track]:
         pairs = iter(partial(self._synchronizer.pop, at_end=True), None)
-        return [track for track in map(self._step, pairs) if track is not None]
+        return [track for pair in pairs for track in self._step(pair)]
 
     def submit(self, item: Events | Frame) -> None:
         copy = Frame(item.t_ns, item.pixels.copy()) if isinstance(item, Frame) else item.copy()
         self._synchronizer.add(copy)
 
-    def steps(self) -> Iterator[Track | None]:
+    def steps(self) -> Iterator[list[Track]]:
         return map(self._step, iter(self._synchronizer.pop, None))
 
     def widen_windows(self, wide: bool) -> None:
@@ -108,16 +110,16 @@ class Follower(Engine[Track]):
             self._aim = replayed[1]._replace(t_ns=pair.frame.t_ns)
         self._recent.append(pair)
 
-    def _step(self, pair: Pair) -> Track | None:
+    def _step(self, pair: Pair) -> list[Track]:
         if pair.after_jump:
             self._reset_noise_filter()
         pair = pair._replace(events=self._denoised(pair.events))
         self._note(pair)
         self.counters.steps += 1
-        t_ns, settings = pair.frame.t_ns, self._settings
+        t_ns, settings = pair.frame.t_ns, self.settings
         due = self._rate_limiter.is_due(t_ns, settings.output_rate, settings.output_phase_ns)
-        if not (due and self._wants_output(t_ns)):
-            return None
+        if not (due and self._wants_output(Track.task, t_ns)):
+            return []
         if self._aim and (self._aim.t_ns or t_ns) <= t_ns:
             self.latest, self._aim = self._start(self._aim), None
         elif self._following:
@@ -135,7 +137,7 @@ class Follower(Engine[Track]):
             )
         self.counters.frames_used += self._following
         self.counters.outputs += 1
-        return self.latest
+        return [self.latest]
 
     def _start(self, aim: _Aim) -> Track:
         """Start on the frame that the box belongs to, and catch up with the newest."""

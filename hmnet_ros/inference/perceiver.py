@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
 from torch import Tensor
 
+from hmnet_ros.common.tasks import parse_tasks
+from hmnet_ros.errors import ModelError
 from hmnet_ros.events import SECOND, STEP_NS, Events, Frame
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.data import check_sensor
@@ -38,15 +40,17 @@ Decoder = Callable[[int, Tensor], Perception]
 """Turns a head's raw output at some time into a result."""
 
 
-class Perceiver(Engine[Perception]):
+class Perceiver(Engine[Perception, ModelSpec]):
     """Runs one HMNet on one camera's stream.
 
-    Results are :class:`Detections`, :class:`Segmentation` or :class:`Depth`, by the model's task.
+    Results are :class:`Detections`, :class:`Segmentation` or :class:`Depth`, by each head's task.
 
     Args:
         model: A name from the zoo, or a checkpoint's path.
         width: Of the sensor, in pixels.
         height: Likewise.
+        tasks: Which of the model's heads to run. By default, all of them.
+        focal_px: The camera's focal length in its own pixels. Most depth models need it for metres.
         device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``. ``auto`` is the CPU for a bundled model,
             and CUDA, where it works, for any other.
         tuned: Swap in faster operators. False runs the plain torch modules in float32.
@@ -63,14 +67,14 @@ class Perceiver(Engine[Perception]):
         SettingError: If an argument is out of range.
     """
 
-    spec: ModelSpec
-
     def __init__(
         self,
         model: str | os.PathLike[str],
         width: int,
         height: int,
         *,
+        tasks: Sequence[str] | str | None = None,
+        focal_px: float | None = None,
         device: str = "auto",
         tuned: bool = True,
         score_threshold: float | None = None,
@@ -82,12 +86,17 @@ class Perceiver(Engine[Perception]):
     ) -> None:
         self.sensor = width, height = int(width), int(height)
         check_sensor(width, height)
-        self.configure(
-            score_threshold=score_threshold, output_rate=output_rate, noise_filter=noise_filter
-        )
         self.device = choose_device(device, model)
         self._model = load_hmnet(model, self.sensor).requires_grad_(False).to(self.device)
-        self.network, self.spec = self._model, self._model.spec
+        self._model.with_tasks(_chosen_tasks(model, [*self._model.specs], tasks))
+        self.network = self._model
+        super().__init__(self._model.specs)
+        self.configure(
+            score_threshold=score_threshold,
+            output_rate=output_rate,
+            noise_filter=noise_filter,
+            focal_px=focal_px,
+        )
         self.scale = self.spec.scale(width, height)
         self._size = -(-width // self.scale), -(-height // self.scale)
         self._grid = self.spec.architecture.grid(*self._size)
@@ -103,6 +112,11 @@ class Perceiver(Engine[Perception]):
         return self._state.step <= WARM_UP_STEPS
 
     @property
+    def needs_focal_length(self) -> bool:
+        depth = self.specs.get(Depth.task)
+        return bool(depth and depth.lens and self.settings.focal_px is None)
+
+    @property
     def last_id(self) -> int:
         return self._objects.last_id
 
@@ -112,11 +126,13 @@ class Perceiver(Engine[Perception]):
         self._frames = FrameQueue(self.counters)
         self._objects = MultiObjectTracker(last_id)
         grid = self.spec.architecture.head_grid(*self._size)
-        self._decode = self._DECODERS[self.spec.task](self, grid)
+        self._decoders = {
+            task: self._DECODERS[task](self, spec, grid) for task, spec in self.specs.items()
+        }
         self._forget()
 
     def flush(self) -> list[Perception]:
-        return [result for result in map(self._step, self._windows.flush()) if result is not None]
+        return [result for window in self._windows.flush() for result in self._step(window)]
 
     def submit(self, item: Events | Frame) -> None:
         if isinstance(item, Frame):
@@ -128,7 +144,7 @@ class Perceiver(Engine[Perception]):
         self.counters.outside_events += len(item) - len(inside)
         self._windows.push(inside.copy())  # the caller may reuse its buffers
 
-    def steps(self) -> Iterator[Perception | None]:
+    def steps(self) -> Iterator[list[Perception]]:
         return map(self._step, iter(self._windows.pop, None))
 
     def widen_windows(self, wide: bool) -> None:
@@ -143,7 +159,7 @@ class Perceiver(Engine[Perception]):
         self._objects.forget()
         self._reset_noise_filter()
         self._frame_deadline_ns = 0
-        self._rate_limiter = RateLimiter()
+        self._rate_limiters = {task: RateLimiter() for task in self.specs}
 
     def _compile_loops(self, raw: Tensor) -> None:
         """Run the loops on either side of the network once, so that none is compiled live."""
@@ -152,20 +168,28 @@ class Perceiver(Engine[Perception]):
         self.submit(Events.random(np.random.default_rng(0), 2000, (0, 2 * STEP_NS), self.sensor))
         for window in iter(self._windows.pop, None):
             self._denoised(window.events)
-        self._result(0, raw)
+        self._decoders[self.spec.task](0, raw.float())
         self.submit(Events([-SECOND], [0], [0], [0]))  # type: ignore[arg-type]
         self._windows.pop()
 
-    def _step(self, window: Window) -> Perception | None:
+    def _step(self, window: Window) -> list[Perception]:
         self._advance(window)
-        if self.warming_up or not self._wants_output(window.end_ns):
-            return None
-        rate, phase_ns = self._settings.output_rate, self._settings.output_phase_ns
+        due = [] if self.warming_up else [task for task in self.specs if self._is_due(task, window)]
+        raws = {task: self._model(self._state, task)[0].float() for task in due}
+        if not all(_is_finite(raw) for raw in raws.values()):
+            self.counters.non_finite_outputs += 1
+            self._forget()
+            return []
+        self.counters.outputs += len(raws)
+        return [self._decoders[task](window.end_ns, raw) for task, raw in raws.items()]
+
+    def _is_due(self, task: str, window: Window) -> bool:
+        if not self._wants_output(task, window.end_ns):
+            return False
+        rate, phase_ns = self._settings[task].output_rate, self._settings[task].output_phase_ns
         if phase_ns is not None:
             phase_ns -= (window.end_ns - window.start_ns) // 2
-        if not self._rate_limiter.is_due(window.end_ns, rate, phase_ns):
-            return None
-        return self._result(window.end_ns, self._model(self._state)[0])
+        return self._rate_limiters[task].is_due(window.end_ns, rate, phase_ns)
 
     def _advance(self, window: Window) -> None:
         if window.after_jump:
@@ -180,29 +204,34 @@ class Perceiver(Engine[Perception]):
         self.counters.steps += 1
         self.counters.widened_windows += window.end_ns - window.start_ns > STEP_NS
 
-    def _result(self, t_ns: int, raw: Tensor) -> Perception | None:
-        raw = raw.float()
-        if not (np.isfinite(raw.numpy()) if raw.is_cpu else raw.isfinite()).all():
-            self.counters.non_finite_outputs += 1
-            self._forget()
-            return None
-        self.counters.outputs += 1
-        return self._decode(t_ns, raw)
-
     def _frame(self, window: Window) -> Frame | None:
         if self._state.step % CYCLE == 1:
             self._frame_deadline_ns = window.end_ns
         return self._frames.take(self._frame_deadline_ns) if self._state.takes_image else None
 
-    def _box_decoder(self, grid: tuple[int, int]) -> Decoder:
-        decode = BoxDecoder(self.spec, grid, self.sensor, self.scale, self._objects)
-        return lambda t_ns, raw: decode(t_ns, raw, self.score_threshold)
+    def _box_decoder(self, spec: ModelSpec, grid: tuple[int, int]) -> Decoder:
+        decode = BoxDecoder(spec, grid, self.sensor, self.scale, self._objects)
+        return lambda t_ns, raw: decode(t_ns, raw, self.threshold_of(spec.task))
 
-    def _map_decoder(self, grid: tuple[int, int]) -> Decoder:
-        return MapDecoder(self.spec, grid, self.sensor, self.scale)
+    def _map_decoder(self, spec: ModelSpec, grid: tuple[int, int]) -> Decoder:
+        decode = MapDecoder(spec, grid, self.sensor, self.scale)
+        return lambda t_ns, raw: decode(t_ns, raw, self.settings.focal_px)
 
-    _DECODERS: ClassVar[dict[str, Callable[[Perceiver, tuple[int, int]], Decoder]]] = {
+    _DECODERS: ClassVar[dict[str, Callable[[Perceiver, ModelSpec, tuple[int, int]], Decoder]]] = {
         "detection": _box_decoder,
         "segmentation": _map_decoder,
         "depth": _map_decoder,
     }
+
+
+def _is_finite(raw: Tensor) -> bool:
+    return bool((np.isfinite(raw.numpy()) if raw.is_cpu else raw.isfinite()).all())
+
+
+def _chosen_tasks(model: object, heads: list[str], tasks: Sequence[str] | str | None) -> list[str]:
+    if tasks is None:
+        return heads
+    chosen = parse_tasks(tasks if isinstance(tasks, str) else ",".join(tasks))
+    if lacking := [task for task in chosen if task not in heads]:
+        raise ModelError(f"{model} is a model for {' and '.join(heads)}, not for {lacking[0]}")
+    return chosen

@@ -6,7 +6,7 @@ import math
 import os
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import cv2
 import numpy as np
@@ -39,6 +39,7 @@ _RECOVERY = 1.5
 class Track:
     """The target in one frame."""
 
+    task: ClassVar[str] = "tracking"
     t_ns: int
     box: Box
     """x1, y1, x2, y2 in the sensor's pixels. While lost, where it was last seen."""

@@ -31,6 +31,7 @@ DATASETS = {
         "Eventscape, then MVSEC (real driving, DAVIS346)",
         task="depth",
         depth_range_m=(1.978, 80.0),
+        lens=224 / 346,  # the calibration of the left camera in the drives by day
         image_mean=(94.386783,),
         image_std=(52.621100,),
         grey_frames=True,
@@ -42,6 +43,7 @@ DATASETS = {
         "Eventscape (rendered driving)",
         task="depth",
         depth_range_m=(3.346, 1000.0),
+        lens=0.5,  # CARLA's default of 90 degrees; the dataset itself states no field of view
         image_mean=(93.693515, 94.399027, 96.141395),
         image_std=(53.938046, 52.463300, 54.016670),
     ),

@@ -25,7 +25,11 @@ def scored(path, answer, monkeypatch):
     protocol = protocols.PROTOCOLS[name]._replace(reset_s=9 if name == "gen1" else 1)
     monkeypatch.setitem(protocols.PROTOCOLS, name, protocol)
     perceiver = Perceiver(MODELS[name], *DATASETS[name].sensor, tuned=False)
-    perceiver._result = lambda t_ns, _: answer(t_ns, (t_ns - sequences[0].start_ns) // MS)
+    perceiver._DECODERS = {
+        perceiver.spec.task: lambda *_: (
+            lambda t_ns, _: answer(t_ns, (t_ns - sequences[0].start_ns) // MS)
+        )
+    }
     (report,) = protocols.score(perceiver, dataset).values()
     return report
 

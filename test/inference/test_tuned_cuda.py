@@ -89,7 +89,7 @@ def test_maps_are_decoded_alike_on_a_device(model):
     spec = load_hmnet(model).spec
     raw = torch.randn(len(spec.classes) or 1, 12, 16, generator=torch.Generator().manual_seed(0))
     decoder = MapDecoder(spec, (6, 8), (61, 45), 1)
-    on_device = decoder._read(0, decoder._on_device(raw.to(DEVICE)), spec)
+    on_device = decoder._read(0, decoder._on_device(raw.to(DEVICE)), spec, None)
     torch.testing.assert_close(vars(on_device), vars(decoder(0, raw)))
 
 

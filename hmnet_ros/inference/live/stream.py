@@ -144,15 +144,16 @@ class LiveStream:
         while self.overload.keep_up(self.engine, self._waited_s()):
             started_s = self._clock()
             try:
-                result = next(steps)
+                results = next(steps)
             except StopIteration:
                 break
             self.overload.note_step(self._clock() - started_s, self.counters.steps)
-            if result is None:
+            if not results:
                 slowed = self.overload.slows(self.engine)
                 self.counters.skipped_outputs += slowed and not self.engine.warming_up
             elif self.trustworthy:
-                self._sink.on_result(result)
+                for result in results:
+                    self._sink.on_result(result)
                 answered_s = self._clock()
             else:
                 self.counters.withheld_outputs += 1

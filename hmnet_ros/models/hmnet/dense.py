@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from hmnet_ros.models.hmnet.architecture import Architecture
@@ -206,12 +204,6 @@ class WarpingHead(Corrector):
         return (
             F.grid_sample(snapshot, grid, padding_mode="border", align_corners=False) + correction
         )
-
-
-def to_metres(logits: NDArray[np.float32], range_m: tuple[float, float]) -> NDArray[np.float32]:
-    """In NumPy, as the last bit of torch's sigmoid depends on its number of threads."""
-    normalised = (np.tanh(logits / 2) + 1) / 2
-    return range_m[1] * np.exp(math.log(range_m[1] / range_m[0]) * (normalised - 1))
 
 
 def from_metres(depth_m: Tensor, range_m: tuple[float, float]) -> Tensor:

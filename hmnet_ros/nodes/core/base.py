@@ -86,7 +86,7 @@ class HmnetNode(ManagedNode, ABC, Generic[ParametersT, ResultT]):
 
     def make_engine(self, width: int, height: int, counters: Counters) -> AnyEngine:
         settings = replace(self.settings, threads=self._thread_count())
-        return create_engine(settings, self._task, width, height, counters)
+        return create_engine(settings, [self._task], width, height, counters)
 
     def policy(self) -> Policy:
         """What the stream does under overload."""
