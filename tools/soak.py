@@ -25,7 +25,7 @@ from hmnet_ros.common.tasks import TASKS
 from hmnet_ros.nodes.core.process import isolate, ros_running
 from hmnet_ros.nodes.core.replay import TO_NODE, Listener, node_arguments, started
 from hmnet_ros.recordings import open_recording
-from hmnet_ros.recordings.bags import write_bag
+from hmnet_ros.recordings.storage.writer import write_bag
 from tools.faults import with_faults
 
 PASSES, SHARE = 10, 0.01

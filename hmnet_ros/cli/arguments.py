@@ -11,14 +11,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from hmnet_ros.common.formats import FORMATS, STORAGES, UNITS_NS
 from hmnet_ros.common.output_folder import OutputFolder
 from hmnet_ros.common.settings import Declaration, Settings
 from hmnet_ros.common.tasks import TASKS
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.geometry.calibration import Calibration, read_calibration
+from hmnet_ros.geometry.registration_options import RegistrationOptions
 from hmnet_ros.recordings import Recording, open_recording
-from hmnet_ros.recordings.formats import FORMATS
-from hmnet_ros.recordings.time_units import UNITS_NS
 
 Declared = TypeVar("Declared", bound=Settings)
 
@@ -119,6 +119,23 @@ def add_calibration(parser: ArgumentParser) -> None:
 def given_calibration(arguments: Namespace, recording: Recording) -> Calibration | None:
     sensor = recording.width, recording.height
     return read_calibration(arguments.calibration, sensor) if arguments.calibration else None
+
+
+def add_registration(parser: ArgumentParser) -> None:
+    """The options for a separate frame camera. They need :func:`add_calibration` too."""
+    add_settings(parser, RegistrationOptions)
+
+
+def register_frames(arguments: Namespace, recording: Recording) -> None:
+    """Align a separate camera's frames as the options say, and print what becomes of them."""
+    options = read_settings(arguments, RegistrationOptions)
+    if report := recording.register_frames(options, given_calibration(arguments, recording)):
+        print(report, flush=True)
+
+
+def add_storage(parser: ArgumentParser) -> None:
+    text = "How the bag is stored. ROS 2 Humble plays mcap only with a plugin. (default: mcap)"
+    parser.add_argument("--storage", choices=STORAGES, default=STORAGES[0], help=text)
 
 
 def total_faults(*counters: Counters) -> dict[str, int]:

@@ -5,10 +5,13 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from hmnet_ros.cli import arguments as shared
 from hmnet_ros.events import SECOND, Frame
-from hmnet_ros.events.windows import Window, Windower
+
+if TYPE_CHECKING:
+    from hmnet_ros.events.windows import Window
 
 
 @dataclass
@@ -35,6 +38,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from hmnet_ros.events.windows import Windower
+
     recording = shared.read_recording(arguments, announce=False)
     events = brighter = frames = 0
     windows, extent = Windower(), _Extent()
@@ -68,6 +73,7 @@ def run(arguments: Namespace) -> None:
             ("topic", f"{t.name} ({t.type}, {'reliable' if t.reliable else 'best effort'})")
             for t in recording.topics
         ),
+        ("lens", f"{lens.focal_px:.1f} px" if (lens := recording.calibration()) else "unknown"),
         ("input", recording.describe_input()),
         *(("fault", f"{count} {name}") for name, count in faults.items()),
     ]

@@ -61,6 +61,8 @@ def run(arguments: Namespace) -> None:
     }
     topics = calibrated_topics(recording.topics) if calibration else recording.topics
     renames = {topic.name: targets.get(topic.type, playback.publish_events) for topic in topics}
+    if recording.frame_info_topic:  # a separate frame camera's calibration keeps its name
+        del renames[recording.frame_info_topic.name]
     follow = {topic.strip() for topic in playback.follow.split(",")} - {""}
     with suppress(KeyboardInterrupt), ros_running(arguments.ros_args):
         player = Player(recording, renames, playback.clock, follow, calibration)

@@ -7,18 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hmnet_ros.cli import arguments as shared
 from hmnet_ros.common.files import refuse_existing
-from hmnet_ros.common.rng import Rng
 from hmnet_ros.common.settings import Settings, setting
 from hmnet_ros.events.data import MAX_SIDE
-from hmnet_ros.simulation.export import export_items, export_sequence
-from hmnet_ros.simulation.filming import SimulatedSequence
-from hmnet_ros.simulation.video import simulate_video
 from hmnet_ros.simulation.world.camera import RIGS
-from hmnet_ros.simulation.world.generator import SceneGenerator
-from hmnet_ros.simulation.world.textures import Textures
+
+if TYPE_CHECKING:
+    from hmnet_ros.simulation.filming import SimulatedSequence
 
 
 @dataclass(frozen=True)
@@ -47,6 +45,10 @@ class SimulationOptions(Settings):
 
     def sequences(self, split: str = "val", box_all: bool = False) -> Iterator[SimulatedSequence]:
         """An endless series of sequences, one for each seed from this one on."""
+        from hmnet_ros.simulation.filming import SimulatedSequence
+        from hmnet_ros.simulation.world.generator import SceneGenerator
+        from hmnet_ros.simulation.world.textures import Textures
+
         scenes = SceneGenerator(Textures(Path(self.imagery) if self.imagery else None, split))
         for seed in count(self.seed):
             scene = scenes.generate(
@@ -68,17 +70,22 @@ def add_arguments(parser: ArgumentParser) -> None:
         "converted, and the bag has no labels."
     )
     parser.add_argument("--video", type=Path, help=text)
+    shared.add_storage(parser)
     shared.add_settings(parser, SimulationOptions)
 
 
 def run(arguments: Namespace) -> None:
+    from hmnet_ros.common.rng import Rng
+    from hmnet_ros.simulation.export import export_items, export_sequence
+    from hmnet_ros.simulation.video import simulate_video
+
     options = shared.read_settings(arguments, SimulationOptions)
     refuse_existing(arguments.output)
     if arguments.video:
         sensor = options.width, options.height
         items = simulate_video(arguments.video, sensor, Rng(options.seed))
-        export_items(items, sensor, arguments.output)
+        export_items(items, sensor, arguments.output, arguments.storage)
         print(f"Wrote {arguments.output}")
         return
-    export_sequence(next(options.sequences()), arguments.output)
+    export_sequence(next(options.sequences()), arguments.output, arguments.storage)
     print(f"Wrote {arguments.output}, with labels.json and truth/")

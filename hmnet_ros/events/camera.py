@@ -43,6 +43,8 @@ class CameraStream:
         """Width and height in the latest event message."""
         self.frame_id = ""
         self.encoding = ""
+        self.separate_frames = False
+        """Whether the latest frame came from another camera than the events."""
         self.newest_ns: int | None = None
         """The time of the latest event."""
         self.clock = HostClock(self.counters)
@@ -85,6 +87,7 @@ class CameraStream:
         items: list[Events | Frame] = []
         while self._early_images and self.newest_ns is not None:
             header, pixels = self._early_images.popleft()
+            self.separate_frames = self.is_separate(header, pixels)
             items.append(Frame(self._frame_time(header, pixels, self.newest_ns), pixels))
         return [*items, events] if len(events) else items
 
@@ -96,6 +99,11 @@ class CameraStream:
         self.missed_packets += count
         self._unread += 0 if numbered else count
         self._decoder.note_loss()
+
+    def is_separate(self, header: Header, pixels: NDArray[np.uint8]) -> bool:
+        """Whether an image has another size or frame id than the events, as another camera's."""
+        other_id = header.frame_id != self.frame_id and "" not in (header.frame_id, self.frame_id)
+        return other_id or pixels.shape[1::-1] != self.sensor
 
     def _read_events(self, raw: Message, lost_before: int) -> Events:
         self.counters.messages += 1

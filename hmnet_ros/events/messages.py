@@ -110,6 +110,11 @@ def header_of(fields: Any) -> Header:
     return Header(stamp.sec * SECOND + stamp.nanosec, fields.header.frame_id)
 
 
+def read_camera_info(message: Message) -> Any:
+    """A ``CameraInfo`` with ROS 2's field names, which ROS 1 has in capitals."""
+    return deserialise(as_cdr(message))
+
+
 def read_event_message(message: Message) -> EventMessage:
     """Raises :class:`MessageError` if the message is cut short."""
     if message.type == EVENT_ARRAY:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,24 @@ class Calibration:
     """The camera matrix, row by row. ``k[0]`` is the focal length in pixels."""
     r: tuple[float, ...]
     p: tuple[float, ...]
+
+    @staticmethod
+    def of(info: Any) -> Calibration | None:
+        """The fields of a ``CameraInfo``, or None if it is that of an uncalibrated camera."""
+        d, k, r, p = (tuple(map(float, matrix)) for matrix in (info.d, info.k, info.r, info.p))
+        if not (all(map(math.isfinite, d + k + r + p)) and k[0] > 0 < k[4]):
+            return None
+        return Calibration(int(info.width), int(info.height), info.distortion_model, d, k, r, p)
+
+    @property
+    def focal_px(self) -> float:
+        return self.k[0]
+
+    @property
+    def field_of_view(self) -> tuple[float, float]:
+        """Across and down, in degrees, without regard to distortion."""
+        across, down = self.width / self.k[0], self.height / self.k[4]
+        return math.degrees(2 * math.atan(across / 2)), math.degrees(2 * math.atan(down / 2))
 
 
 def read_calibration(

@@ -20,6 +20,7 @@ _COEFFICIENTS = {
 }
 _CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)
 """Undistort until it converges. OpenCV's default stops after five rounds, whatever the error."""
+_SAME_RAY = np.cos(np.radians(1))
 _SIDE_MIDDLES = np.array([(0, 0.5), (0.5, 0), (1, 0.5), (0.5, 1)])
 """Where an object is taken to touch its box. The corners are mostly background."""
 
@@ -55,10 +56,31 @@ class CameraModel:
                 f"{source} has {len(self._d)} coefficients of {info.distortion_model[:40]!r}, "
                 f"which is not a whole model of {', '.join(_COEFFICIENTS)}"
             )
-        rotation = np.reshape(info.r, (3, 3)) if np.any(info.r) else np.eye(3)
+        self.rotation = np.reshape(info.r, (3, 3)) if np.any(info.r) else np.eye(3)
+        """From the camera's optical frame to the rectified one, which a stereo pair shares."""
         self._rectification = (
             np.reshape(info.p, (3, 4))[:, :3] if info.p[0] else self._k
-        ) @ rotation
+        ) @ self.rotation
+
+    def directions(self, pixels: Floats) -> Floats:
+        """Each pixel's ray as x, y, 1. To ROS, the middle of the first pixel is at 0."""
+        points = pixels.reshape(-1, 1, 2)
+        if self._fisheye:
+            rays = cv2.fisheye.undistortPoints(points, self._k, self._d)
+        else:
+            identity = np.eye(3)
+            rays = cv2.undistortPointsIter(points, self._k, self._d, identity, identity, _CRITERIA)
+        return np.insert(np.asarray(rays, float).reshape(-1, 2), 2, 1, axis=1)
+
+    def project(self, directions: Floats) -> Floats:
+        """The inverse of :meth:`directions`. It is NaN for a ray that the lens does not see."""
+        project: Any = cv2.fisheye.projectPoints if self._fisheye else cv2.projectPoints
+        pixels = project(directions[:, None], np.zeros(3), np.zeros(3), self._k, self._d)[0][:, 0]
+        # Far outside the picture, a distortion polynomial folds rays back into it.
+        back = self.directions(pixels)
+        lengths = np.linalg.norm(back, axis=1) * np.linalg.norm(directions, axis=1)
+        seen = (back * directions).sum(1) > _SAME_RAY * lengths
+        return np.where(seen[:, None], pixels, np.nan)
 
     def rays(self, boxes: ArrayLike) -> Floats:
         """The rays through the middles of each box's left, top, right and bottom sides.
@@ -69,16 +91,10 @@ class CameraModel:
         if not len(corners):
             return np.empty((0, 4, 2))
         points = corners[:, :1] + _SIDE_MIDDLES * (corners[:, 1:] - corners[:, :1])
-        points = points.reshape(-1, 1, 2) - 0.5  # to ROS, the middle of the first pixel is at 0
-        if self._fisheye:
-            rays = cv2.fisheye.undistortPoints(points, self._k, self._d)
-        else:
-            identity = np.eye(3)
-            rays = cv2.undistortPointsIter(points, self._k, self._d, identity, identity, _CRITERIA)
-        return np.asarray(rays, float).reshape(-1, 4, 2)
+        return self.directions(points - 0.5)[:, :2].reshape(-1, 4, 2)
 
     def rectified(self, boxes: ArrayLike) -> Floats:
-        """The identity boxes in the rectified image. They may reach past it."""
+        """The same boxes in the rectified image. They may reach past it."""
         projected = np.insert(self.rays(boxes), 2, 1, axis=2) @ self._rectification.T
         points = projected[..., :2] / projected[..., 2:] + 0.5
         return np.hstack([points.min(1), points.max(1)])

@@ -4,49 +4,42 @@ from __future__ import annotations
 
 import logging
 import shutil
-import sqlite3
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
-from rosbags.interfaces import (
-    Qos,
-    QosDurability,
-    QosHistory,
-    QosLiveliness,
-    QosReliability,
-    QosTime,
-)
-
-from hmnet_ros.errors import HmnetError, MessageError, RecordingError, reraise
+from hmnet_ros.errors import MessageError, RecordingError
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.events.camera import CameraStream
 from hmnet_ros.events.images import decode_image
-from hmnet_ros.events.messages import CAMERA_INFO, EVENT_LAYOUTS, IMAGE_TYPES, Message, typestore
+from hmnet_ros.events.messages import (
+    CAMERA_INFO,
+    EVENT_LAYOUTS,
+    IMAGE_TYPES,
+    Message,
+    read_camera_info,
+)
+from hmnet_ros.geometry.calibration import Calibration
 from hmnet_ros.recordings.recording import BagMessage, BagTopic, Recording
 from hmnet_ros.recordings.storage.base import Storage
 from hmnet_ros.recordings.storage.compression import unpack_message
 from hmnet_ros.recordings.storage.parts import ROS1_ENDINGS, find_parts, open_part
-from hmnet_ros.recordings.storage.sqlite import BagWriter
-from hmnet_ros.recordings.topics import beside, choose_topic, frame_candidates, is_own_frame
-
-_IMAGES_TRIED = 4
-_FOREVER = QosTime(9223372036, 854775807)
-_DEFAULT_QOS = Qos(
-    history=QosHistory.KEEP_LAST,
-    depth=10,
-    reliability=QosReliability.RELIABLE,
-    durability=QosDurability.VOLATILE,
-    deadline=_FOREVER,
-    lifespan=_FOREVER,
-    liveliness=QosLiveliness.AUTOMATIC,
-    liveliness_lease_duration=_FOREVER,
-    avoid_ros_namespace_conventions=False,
+from hmnet_ros.recordings.topics import (
+    beside,
+    choose_topic,
+    frame_candidates,
+    info_topic,
+    is_own_frame,
 )
+
+Read = TypeVar("Read")
+
+_MESSAGES_TRIED = 4
 _log = logging.getLogger(__name__)
 
 
@@ -76,8 +69,27 @@ class Bag(Recording):
             for topic in found.values()
             if topic.type in IMAGE_TYPES and image_topic is None
         ]
-        info = found.get(beside(events.name, "camera_info"))
-        self.topics = self._camera_topics + ([info] if info and info.type == CAMERA_INFO else [])
+        self.frame_id = camera.frame_id
+        self.separate_frames = images is not None and self._is_other_camera(images, camera)
+        infos = {name: topic for name, topic in found.items() if topic.type == CAMERA_INFO}
+        self._info = infos.pop(beside(events.name, "camera_info"), None)
+        self.frame_info_topic = infos.get(info_topic(images.name)) if images else None
+        self.topics = self._camera_topics + [t for t in (self._info, self.frame_info_topic) if t]
+
+    @cached_property
+    def duration_ns(self) -> int | None:
+        with suppress(Exception):  # the damage is named when the messages are read
+            return sum(storage.duration_ns() for storage in self._parts.values()) or None
+        return None
+
+    def calibration(self) -> Calibration | None:
+        sensor = self.width, self.height
+        return next(
+            (c for c in self._calibrations(self._info) if (c.width, c.height) == sensor), None
+        )
+
+    def frame_calibration(self) -> Calibration | None:
+        return next(self._calibrations(self.frame_info_topic), None)
 
     def describe_input(self) -> str:
         events, *images = (topic.name for topic in self._camera_topics)
@@ -124,11 +136,23 @@ class Bag(Recording):
                 return camera
         raise RecordingError(f"{self.path} has no usable message on {events.name}: {fault}")
 
-    def _holds_own_frames(self, topic: BagTopic, camera: CameraStream) -> bool:
-        for bag_message in islice(self._messages_on([topic]), _IMAGES_TRIED):
+    def _first(self, topic: BagTopic | None, read: Callable[[Message], Read]) -> Iterator[Read]:
+        """What can be read of a topic's first few messages."""
+        for bag_message in islice(self._messages_on([topic]), _MESSAGES_TRIED) if topic else ():
             with suppress(MessageError):
-                return is_own_frame(camera, topic, *decode_image(bag_message.message))
-        return True  # so that the bad images are counted and named
+                yield read(bag_message.message)
+
+    def _calibrations(self, topic: BagTopic | None) -> Iterator[Calibration]:
+        return filter(None, map(Calibration.of, self._first(topic, read_camera_info)))
+
+    def _holds_own_frames(self, topic: BagTopic, camera: CameraStream) -> bool:
+        images = self._first(topic, decode_image)
+        # If all are bad, they are read, so that they are counted and named.
+        return next((is_own_frame(camera, topic, *image) for image in images), True)
+
+    def _is_other_camera(self, topic: BagTopic, camera: CameraStream) -> bool:
+        images = self._first(topic, decode_image)
+        return next((camera.is_separate(*image) for image in images), False)
 
     def _stored_items(self) -> Iterator[Events | Frame]:
         camera = CameraStream(self.counters)
@@ -173,25 +197,3 @@ def _noting_failure(failures: dict[Path, str], file: Path) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno:
             raise
         failures[file] = f"is damaged ({' '.join(str(error).split()) or type(error).__name__})"
-
-
-def write_bag(path: Path, topics: Sequence[BagTopic], bag_messages: Iterable[BagMessage]) -> None:
-    """Write a new ROS 2 bag, in the SQLite storage that every distribution plays.
-
-    The messages keep their order. Bags are read in order of arrival time, so after a step back in
-    time, an offset keeps the stored arrival times rising.
-    """
-    failure = f"cannot write the bag {path.name}, so free some space or name another output"
-    with reraise(HmnetError, failure, sqlite3.Error), BagWriter(path, version=8) as writer:
-        connections = {}
-        for name, type_name, reliable, depth in topics:
-            reliability = QosReliability.RELIABLE if reliable else QosReliability.BEST_EFFORT
-            qos = _DEFAULT_QOS._replace(depth=depth, reliability=reliability)
-            connections[name] = writer.add_connection(
-                name, type_name, typestore=typestore(), offered_qos_profiles=[qos]
-            )
-        previous_ns = offset_ns = stamp_ns = 0
-        for arrival_ns, topic, message in bag_messages:
-            offset_ns += max(0, previous_ns - arrival_ns)
-            previous_ns, stamp_ns = arrival_ns, max(arrival_ns + offset_ns, stamp_ns + 1)
-            writer.write(connections[topic], stamp_ns, message.data)

@@ -26,23 +26,23 @@ _PERIOD_NS = 40 * MS
 def calibrated_topics(topics: Sequence[BagTopic]) -> list[BagTopic]:
     """A recording's topics, with a ``camera_info`` beside the events in place of any recorded."""
     info = BagTopic(beside(topics[0].name, "camera_info"), CAMERA_INFO, True, 10)
-    return [*(topic for topic in topics if topic.type != CAMERA_INFO), info]
+    return [*(topic for topic in topics if topic.name != info.name), info]
 
 
 def calibrated(
     bag_messages: Iterable[BagMessage], calibration: Calibration
 ) -> Iterator[BagMessage]:
     """The messages for :func:`calibrated_topics`. The calibration has the events' header."""
-    sent_ns = None
+    sent_ns, own_topic = None, None
     for bag_message in bag_messages:
         arrival_ns, topic, message = bag_message
         due = sent_ns is None or not 0 <= arrival_ns - sent_ns < _PERIOD_NS
         if due and message.type in EVENT_LAYOUTS:
             with suppress(MessageError):
                 info = _as_message(calibration, read_event_message(message).header)
-                sent_ns = arrival_ns
-                yield BagMessage(arrival_ns, beside(topic, "camera_info"), info)
-        if message.type != CAMERA_INFO:
+                sent_ns, own_topic = arrival_ns, beside(topic, "camera_info")
+                yield BagMessage(arrival_ns, own_topic, info)
+        if message.type != CAMERA_INFO or own_topic not in (None, topic):  # a frame camera's stays
             yield bag_message
 
 

@@ -47,9 +47,12 @@ class EventFile(Recording):
         self.width, self.height = sensor
 
     def _stored_items(self) -> Iterator[Events | Frame]:
-        return self.since(0)
+        return self._items_since(0)
 
     def since(self, t_ns: int) -> Iterator[Events | Frame]:
+        return self._registered(self._items_since(t_ns))
+
+    def _items_since(self, t_ns: int) -> Iterator[Events | Frame]:
         read = outside = nearby = 0
         with self._failures_named():
             for item in self._chunks(t_ns // 1000):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from hmnet_ros.common.formats import FORMATS, UNITS_NS
 from hmnet_ros.errors import RecordingError, SettingError
 from hmnet_ros.recordings.aedat4 import Aedat4
 from hmnet_ros.recordings.arrays import Arrays
@@ -14,12 +15,6 @@ from hmnet_ros.recordings.hdf5 import Hdf5
 from hmnet_ros.recordings.prophesee import Prophesee
 from hmnet_ros.recordings.recording import Recording
 from hmnet_ros.recordings.storage.parts import ROS1_ENDINGS, ROS2_ENDINGS
-from hmnet_ros.recordings.time_units import UNITS_NS
-
-FORMATS = (
-    "a ROS 2 bag (folder, .mcap, .db3), "
-    "or a .bag, .aedat4, .raw, .dat, .h5, .hdf5, .npy or .npz file"
-)
 
 
 def open_recording(

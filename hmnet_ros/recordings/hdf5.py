@@ -11,12 +11,12 @@ import h5py
 import hdf5plugin  # noqa: F401 (registers the compression that DSEC uses)
 import numpy as np
 
+from hmnet_ros.common.formats import UNITS_NS
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.events.synchronizer import with_frames
 from hmnet_ros.recordings.event_file import CHUNK, ColumnFile
 from hmnet_ros.recordings.recording import DRIVER_TOPICS
-from hmnet_ros.recordings.time_units import UNITS_NS
 
 _DSEC, _MVSEC = (640, 480), (346, 260)
 _CHUNKS_FOR_SIZE = 64

@@ -5,18 +5,21 @@ from __future__ import annotations
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from hmnet_ros.errors import MessageError, RecordingError
+from hmnet_ros.errors import CalibrationError, MessageError, RecordingError, SettingError
 from hmnet_ros.events import MS, Events, Frame
 from hmnet_ros.events.counters import Counters
-from hmnet_ros.events.jumps import follows, with_stream_time
+from hmnet_ros.events.jumps import end_ns, follows, start_ns, with_stream_time
 from hmnet_ros.events.messages import (
     EVENT_PACKET,
     IMAGE,
+    IMAGE_TYPES,
     Header,
     Message,
     as_cdr,
@@ -24,12 +27,16 @@ from hmnet_ros.events.messages import (
     image_message,
 )
 from hmnet_ros.events.synchronizer import in_time_order
+from hmnet_ros.geometry.calibration import Calibration
+from hmnet_ros.geometry.registration import FrameRegistration
+from hmnet_ros.geometry.registration_options import RegistrationOptions
 from hmnet_ros.recordings.time_units import END_OF_TIME_NS
 
 EVENTS_TOPIC = "/event_camera/events"
 IMAGE_TOPIC = "/event_camera/image_raw"
 _FRAME_ID = "camera"
 _PACKET_NS = 10 * MS
+_MAX_SCANNED_BYTES = 256 << 20
 _log = logging.getLogger(__name__)
 
 
@@ -72,6 +79,15 @@ class Recording(ABC):
     encoding: str
     topics: list[BagTopic]
     """The topics in use, with that of the events first."""
+    frame_id = _FRAME_ID
+    separate_frames = False
+    """Whether the frames come from another camera than the events."""
+    frame_info_topic: BagTopic | None = None
+    """A separate frame camera's ``camera_info``, which is among the topics too."""
+    registration: FrameRegistration | None = None
+    """What warps the frames into the events' view, if :meth:`register_frames` was told how."""
+    _seeks = False
+    """Whether :meth:`since` skips the earlier items without reading them."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -83,11 +99,61 @@ class Recording(ABC):
     def __iter__(self) -> Iterator[Events | Frame]:
         self.counters = Counters()
         items = self._stored_items()
-        return in_time_order(items) if len(self.topics) > 1 else items
+        return self._registered(in_time_order(items)) if self.has_frames else items
+
+    @property
+    def has_frames(self) -> bool:
+        return any(topic.type in IMAGE_TYPES for topic in self.topics)
+
+    @cached_property
+    def duration_ns(self) -> int | None:
+        """About how long it lasts. None if it would take long to find out."""
+        if not self._seeks and self.path.stat().st_size > _MAX_SCANNED_BYTES:
+            return None
+        scan = copy(self)
+        scan.topics, last = self.topics[:1], None
+        first = next((item for item in scan if isinstance(item, Events)), None)
+        for item in scan.since(END_OF_TIME_NS - 1):
+            last = item if isinstance(item, Events) else last
+        return max(0, end_ns(last) - start_ns(first)) or None if first and last else None
+
+    def calibration(self) -> Calibration | None:
+        """The event camera's recorded ``camera_info``, if it holds a calibration of this sensor."""
+        return None
+
+    def frame_calibration(self) -> Calibration | None:
+        """Likewise for a separate frame camera."""
+        return None
+
+    def register_frames(
+        self, options: RegistrationOptions, calibration: Calibration | None = None
+    ) -> str:
+        """From now on, yield the frames warped into the events' view, if the options say how.
+
+        ``calibration`` replaces the event camera's recorded one. Returns a sentence for the user,
+        which is empty if the frames are the event camera's own.
+
+        Raises:
+            CalibrationError: If the frames cannot be warped as the options ask.
+            SettingError: If the options are malformed, or there are no frames for them.
+        """
+        self.registration, registration = None, FrameRegistration(options)
+        wanted = self.has_frames and (registration.enabled or self.separate_frames)
+        frame = next((item for item in self if isinstance(item, Frame)), None) if wanted else None
+        if frame is None:
+            if registration.enabled:
+                raise SettingError(f"{self.path} has no frames to align: set image_topic")
+            return ""
+        registration.event_info = calibration or self.calibration()
+        registration.frame_info = self.frame_calibration()
+        if registration(frame, (self.width, self.height)) is None:
+            raise CalibrationError(registration.problem)
+        self.registration = registration if registration.enabled else None
+        return registration.describe()
 
     def describe_input(self) -> str:
         """Which events and frames are in use, as a sentence."""
-        return f"Reading events {'and frames' if len(self.topics) > 1 else 'without frames'}."
+        return f"Reading events {'and frames' if self.has_frames else 'without frames'}."
 
     def since(self, t_ns: int) -> Iterator[Events | Frame]:
         """Everything from that time on. A format that cannot seek yields the earlier items too."""
@@ -96,6 +162,15 @@ class Recording(ABC):
     @abstractmethod
     def _stored_items(self) -> Iterator[Events | Frame]:
         """The contents in the file's own order."""
+
+    def _registered(self, items: Iterator[Events | Frame]) -> Iterator[Events | Frame]:
+        for item in items:
+            if isinstance(item, Events) or self.registration is None:
+                yield item
+            elif frame := self.registration(item, (self.width, self.height)):
+                yield frame
+            else:
+                raise CalibrationError(self.registration.problem)
 
     def _note_damage(self, file: Path, fault: str) -> None:
         """``fault`` completes a sentence that starts with the file. Only its first is kept."""

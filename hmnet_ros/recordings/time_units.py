@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hmnet_ros.common.formats import UNITS_NS
 from hmnet_ros.events import MS, SECOND, Events
 
-UNITS_NS = {"s": SECOND, "ms": MS, "us": 1000, "ns": 1}
 END_OF_TIME_NS = 2**31 * SECOND
 """The first time that a ROS stamp cannot hold."""
 _REMEDY = f"set time_unit to one of {', '.join(UNITS_NS)}, as in --time-unit ns"

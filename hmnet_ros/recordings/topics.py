@@ -40,6 +40,11 @@ def beside(events_topic: str, name: str) -> str:
     return namespace + slash + name
 
 
+def info_topic(image_topic: str) -> str:
+    """The ``camera_info`` that belongs to an image topic, as image_transport names it."""
+    return beside(image_topic.removesuffix("/compressed"), "camera_info")
+
+
 def frame_candidates(events_topic: str, found: Mapping[str, BagTopic]) -> list[BagTopic]:
     """The image topics that are named as the events' driver would name them, the best first."""
     names = (

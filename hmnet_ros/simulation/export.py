@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from hmnet_ros.common.files import written_whole
+from hmnet_ros.common.formats import STORAGES
 from hmnet_ros.events import SECOND, Events, Frame
 from hmnet_ros.events.messages import CAMERA_INFO, camera_info, deserialise, header_of
-from hmnet_ros.recordings.bags import write_bag
 from hmnet_ros.recordings.recording import (
     DRIVER_TOPICS,
     IMAGE_TOPIC,
@@ -20,6 +20,7 @@ from hmnet_ros.recordings.recording import (
     BagTopic,
     as_bag_messages,
 )
+from hmnet_ros.recordings.storage.writer import write_bag
 from hmnet_ros.simulation.filming import SimulatedSequence, SimulatedStep
 from hmnet_ros.simulation.world.camera import MovingCamera
 from hmnet_ros.simulation.world.scene import CLASSES, SURFACES
@@ -30,7 +31,7 @@ _START_NS = 1_700_000_000 * SECOND
 """To ROS, a stamp of zero means no time at all."""
 
 
-def export_sequence(sequence: SimulatedSequence, folder: Path) -> None:
+def export_sequence(sequence: SimulatedSequence, folder: Path, storage: str = STORAGES[0]) -> None:
     """Write the bag, ``labels.json``, and each frame's masks and depth in ``truth/``."""
     camera = sequence.scene.camera
     labels: list[dict[str, object]] = []
@@ -55,7 +56,8 @@ def export_sequence(sequence: SimulatedSequence, folder: Path) -> None:
 
     with written_whole(folder) as partial:
         messages = as_bag_messages(items(partial), camera.width, camera.height)
-        write_bag(partial, [*DRIVER_TOPICS, _INFO_TOPIC], _with_calibration(messages, camera))
+        messages = _with_calibration(messages, camera)
+        write_bag(partial, [*DRIVER_TOPICS, _INFO_TOPIC], messages, storage)
         focal, cx, cy = camera.intrinsics
         about = {
             "format": FORMAT_VERSION,
@@ -73,11 +75,16 @@ def export_sequence(sequence: SimulatedSequence, folder: Path) -> None:
         (partial / "labels.json").write_text(json.dumps(about))
 
 
-def export_items(items: Iterable[Events | Frame], sensor: tuple[int, int], folder: Path) -> None:
+def export_items(
+    items: Iterable[Events | Frame],
+    sensor: tuple[int, int],
+    folder: Path,
+    storage: str = STORAGES[0],
+) -> None:
     """Write a stream that starts at time 0 as a bag, without labels."""
     later = (replace(item, t_ns=item.t_ns + _START_NS) for item in items)  # type: ignore[arg-type]
     with written_whole(folder) as partial:
-        write_bag(partial, DRIVER_TOPICS, as_bag_messages(later, *sensor))
+        write_bag(partial, DRIVER_TOPICS, as_bag_messages(later, *sensor), storage)
 
 
 def _objects(sequence: SimulatedSequence, step: SimulatedStep) -> list[dict[str, object]]:

@@ -17,8 +17,8 @@ from hmnet_ros.events import messages as wire
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.nodes.core.replay import TO_NODE, replay_through_node, started
 from hmnet_ros.recordings import open_recording
-from hmnet_ros.recordings.bags import write_bag
 from hmnet_ros.recordings.recording import BagMessage, BagTopic
+from hmnet_ros.recordings.storage.writer import write_bag
 from hmnet_ros.simulation.world.scene import SURFACES
 
 pytestmark = [pytest.mark.usefixtures("ros"), pytest.mark.realtime]

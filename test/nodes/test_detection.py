@@ -26,8 +26,8 @@ from hmnet_ros.models.zoo import load_model
 from hmnet_ros.nodes.core.interfaces import CANNOT_START
 from hmnet_ros.nodes.core.replay import TO_NODE, node_arguments, replay_through_node, started
 from hmnet_ros.recordings import open_recording
-from hmnet_ros.recordings.bags import write_bag
 from hmnet_ros.recordings.recording import BagMessage, BagTopic
+from hmnet_ros.recordings.storage.writer import write_bag
 
 pytestmark = [pytest.mark.usefixtures("ros"), pytest.mark.realtime]
 CLASSES = load_model("det-nano").spec.classes

@@ -28,8 +28,8 @@ from hmnet_ros.nodes.core.replay import (
     replay_through_node,
     started,
 )
-from hmnet_ros.recordings.bags import write_bag
 from hmnet_ros.recordings.recording import BagMessage, BagTopic
+from hmnet_ros.recordings.storage.writer import write_bag
 
 pytestmark = pytest.mark.usefixtures("ros")
 DEBUG = "/hmnet_detection/debug/image"

@@ -8,8 +8,8 @@ from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import MS, Events, Frame
 from hmnet_ros.events.messages import EVENT_PACKET, IMAGE, Message, image_message
 from hmnet_ros.recordings import open_recording
-from hmnet_ros.recordings.bags import write_bag
 from hmnet_ros.recordings.recording import DRIVER_TOPICS, BagTopic, as_bag_messages
+from hmnet_ros.recordings.storage.writer import write_bag
 
 EVENTS = random_events(1000, 1100)
 FRAME = Frame(1033 * MS, np.full((48, 64), 7, np.uint8))
@@ -87,11 +87,12 @@ def test_each_drivers_own_frames_are_fused_and_named(events, images, frame_id, t
 
 
 @pytest.mark.parametrize("name", ["take#2", "day #1/bag", "what?/a?b", "a%20b", "50%/ü"])
-def test_any_path_holds_a_whole_bag(name, tmp_path):
-    write_bag(tmp_path / name, DRIVER_TOPICS, BAG_MESSAGES)
+@pytest.mark.parametrize(("storage", "suffix"), [("mcap", "mcap"), ("sqlite3", "db3")])
+def test_any_path_holds_a_whole_bag(name, storage, suffix, tmp_path):
+    write_bag(tmp_path / name, DRIVER_TOPICS, BAG_MESSAGES, storage)
     files = {path for path in tmp_path.rglob("*") if path.is_file()}
     bag = tmp_path / name
-    assert files == {bag / "metadata.yaml", bag / f"{bag.name}.db3"}
+    assert files == {bag / "metadata.yaml", bag / f"{bag.name}.{suffix}"}
     assert same_items(open_recording(bag), [EVENTS, FRAME])
 
 

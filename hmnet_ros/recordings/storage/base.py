@@ -36,6 +36,10 @@ class Storage(ABC):
     def messages(self, topics: Collection[str]) -> Iterator[StoredMessage]:
         """The messages on these topics, in order of arrival."""
 
+    @abstractmethod
+    def duration_ns(self) -> int:
+        """From its first message to its last. It raises if the file has no index."""
+
 
 class IndexedStorage(Storage):
     """A file that ends in an index, which rosbags needs. Without one, it is read from its start."""
@@ -60,6 +64,10 @@ class IndexedStorage(Storage):
         if self._topics is None:
             return (message.topic for message in self._scan())
         return iter(self._topics)
+
+    def duration_ns(self) -> int:
+        with self._reader() as reader:
+            return int(reader.duration)
 
     def messages(self, topics: Collection[str]) -> Iterator[StoredMessage]:
         if self._topics is None:

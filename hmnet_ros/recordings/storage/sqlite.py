@@ -1,7 +1,7 @@
 """The SQLite files of ROS 2 bags.
 
 rosbags puts a path into a URI without quoting it, and passes over a database's log. So they are
-read here, and its writer is given a quoted path.
+read here.
 """
 
 from __future__ import annotations
@@ -15,9 +15,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from rosbags import rosbag2
 from rosbags.rosbag2.metadata import parse_qos
-from rosbags.rosbag2.storage_sqlite3 import Sqlite3Writer
 
 from hmnet_ros.recordings.recording import BagTopic
 from hmnet_ros.recordings.storage.base import Storage, StoredMessage, stored_topic
@@ -64,6 +62,14 @@ class Sqlite(Storage):
             for topic_id, arrival_ns, data in self._rows(database, columns, wanted, "timestamp"):
                 yield StoredMessage(known[topic_id], arrival_ns, data)
 
+    def duration_ns(self) -> int:
+        with self._open() as (database, _):
+            first_ns, last_ns = (
+                database.execute(f"SELECT {end}(timestamp) FROM messages").fetchone()[0] or 0
+                for end in ("MIN", "MAX")
+            )
+        return int(last_ns - first_ns)
+
     def _rows(
         self, database: sqlite3.Connection, columns: str, condition: str, order: str
     ) -> Iterator[Any]:
@@ -82,7 +88,7 @@ class Sqlite(Storage):
 
     @contextmanager
     def _open(self) -> Iterator[tuple[sqlite3.Connection, dict[int, BagTopic]]]:
-        uri = f"file:{_quoted(self._path)}?mode=ro&immutable=1"
+        uri = f"file:{quoted(self._path)}?mode=ro&immutable=1"
         with closing(sqlite3.connect(uri, uri=True, check_same_thread=False)) as database:
             database.execute("PRAGMA writable_schema = ON")  # or a cut file is refused outright
             cursor, topics = database.execute("SELECT * FROM topics"), {}
@@ -93,20 +99,5 @@ class Sqlite(Storage):
             yield database, topics
 
 
-class _QuotingWriter(Sqlite3Writer):
-    def __init__(self, path: Path, compression: rosbag2.CompressionMode) -> None:
-        super().__init__(Path(_quoted(path)), compression)
-        self.path = path / f"{path.name}.db3"
-
-
-class BagWriter(rosbag2.Writer):
-    """rosbags' writer, for a path with any characters in it."""
-
-    STORAGE_PLUGINS = {  # noqa: RUF012
-        **rosbag2.Writer.STORAGE_PLUGINS,
-        rosbag2.StoragePlugin.SQLITE3: _QuotingWriter,
-    }
-
-
-def _quoted(path: Path) -> str:
+def quoted(path: Path) -> str:
     return quote(os.fsencode(path.resolve()))
