@@ -9,19 +9,25 @@ from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, N
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from hmnet_ros.common.formats import FORMATS, STORAGES, UNITS_NS
 from hmnet_ros.common.output_folder import OutputFolder
 from hmnet_ros.common.settings import Declaration, Settings
 from hmnet_ros.common.tasks import TASKS
-from hmnet_ros.events.counters import Counters
-from hmnet_ros.geometry.calibration import Calibration, read_calibration
 from hmnet_ros.geometry.registration_options import RegistrationOptions
-from hmnet_ros.recordings import Recording, open_recording
+
+if TYPE_CHECKING:
+    from hmnet_ros.events.counters import Counters
+    from hmnet_ros.geometry.calibration import Calibration
+    from hmnet_ros.recordings import Recording
 
 Declared = TypeVar("Declared", bound=Settings)
 
+NO_FOCAL_LENGTH = (
+    "Depth in metres needs the camera's focal length, and the recording has no camera_info: "
+    "give --calibration or --focal-px."
+)
 _THREADS = Declaration(0, "", limits=(0, 256))
 
 
@@ -88,6 +94,8 @@ def _size(text: str) -> tuple[int, int]:
 
 def read_recording(arguments: Namespace, announce: bool = True) -> Recording:
     """``announce`` prints which events and frames are in use."""
+    from hmnet_ros.recordings import open_recording
+
     topics = arguments.events_topic, arguments.image_topic
     recording = open_recording(arguments.recording, *topics, arguments.sensor, arguments.time_unit)
     if announce:
@@ -117,8 +125,23 @@ def add_calibration(parser: ArgumentParser) -> None:
 
 
 def given_calibration(arguments: Namespace, recording: Recording) -> Calibration | None:
+    from hmnet_ros.geometry.calibration import read_calibration
+
     sensor = recording.width, recording.height
     return read_calibration(arguments.calibration, sensor) if arguments.calibration else None
+
+
+def event_camera(arguments: Namespace, recording: Recording, focal_px: float) -> Calibration | None:
+    """The calibration of ``--calibration``, or the recorded one. ``focal_px`` overrules both."""
+    from hmnet_ros.geometry.calibration import Calibration
+
+    known = given_calibration(arguments, recording) or recording.calibration()
+    if not focal_px:
+        return known
+    x, y = (recording.width - 1) / 2, (recording.height - 1) / 2
+    k = focal_px, 0, x, 0, focal_px, y, 0, 0, 1
+    r, p = (1, 0, 0, 0, 1, 0, 0, 0, 1), (*k[:3], 0, *k[3:6], 0, *k[6:], 0)
+    return Calibration(recording.width, recording.height, "plumb_bob", (0,) * 5, k, r, p)
 
 
 def add_registration(parser: ArgumentParser) -> None:

@@ -29,7 +29,14 @@ COMMANDS = {
     "eval": "Measure a model's accuracy on generated scenes or on a dataset.",
 }
 """Each command is a module here with ``add_arguments`` and ``run``. Only the chosen one is
-imported, so that ``hmnet --help`` does not load torch."""
+imported, and it imports its work only in ``run``, so that every ``--help`` answers at once."""
+
+_REMEDIES = {
+    "torch": "this needs PyTorch, which is not installed: run `pip install torch`. "
+    "Only bundled and exported models run without it",
+    "rerun": "--rerun needs Rerun, which is not installed: run `pip install rerun-sdk`",
+}
+"""What to say when an optional package is missing."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -71,10 +78,21 @@ def _warnings_shown() -> Iterator[None]:
         log.removeHandler(handler)
 
 
+def _version() -> str:
+    """That of the installed package, whether pip or colcon installed it."""
+    from importlib.metadata import version
+
+    return f"hmnet {version('hmnet_ros')}"
+
+
 def _run(words: list[str]) -> None:
     ros_start = words.index("--ros-args") if "--ros-args" in words else len(words)
     parser = _Parser(prog="hmnet", description="Event-camera perception with HMNet.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    parser.add_argument("--version", action="store_true", help="Show the version and exit.")
+    parser.set_defaults(
+        run=lambda given: print(_version()) if given.version else parser.print_help()
+    )
+    commands = parser.add_subparsers(metavar="COMMAND")
     for name, purpose in COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=purpose)
         if words[:1] == [name]:
@@ -96,7 +114,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         cause = f"{error}: free some space, or write to another disk" if full else str(error)
     except ModuleNotFoundError as error:
-        cause = f"{error}: source your ROS workspace, or see the README's installation"
+        otherwise = f"{error}: source your ROS workspace, or see the README's installation"
+        cause = _REMEDIES.get(str(error.name).partition(".")[0], otherwise)
     except _Terminated as terminated:
         return 128 + terminated.args[0]
     except KeyboardInterrupt:

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 
 from hmnet_ros.cli import arguments as shared
 from hmnet_ros.common.settings import Settings, setting
-from hmnet_ros.events.messages import CAMERA_INFO, IMAGE_TYPES
-from hmnet_ros.recordings.calibrated import calibrated_topics
 
 
 @dataclass(frozen=True)
@@ -53,8 +51,10 @@ def run(arguments: Namespace) -> None:
     recording = shared.read_recording(arguments)
     calibration = shared.given_calibration(arguments, recording)
 
+    from hmnet_ros.events.messages import CAMERA_INFO, IMAGE_TYPES
     from hmnet_ros.nodes.core.process import ros_running
     from hmnet_ros.nodes.player import Player
+    from hmnet_ros.recordings.calibrated import calibrated_topics
 
     targets = dict.fromkeys(IMAGE_TYPES, playback.publish_images) | {
         CAMERA_INFO: playback.publish_camera_info

@@ -218,7 +218,7 @@ def as_bag_messages(
     A stray arrives with the events around it.
     """
     seq, reached_ns, arrival_ns = 0, None, 0
-    for now_ns, item in with_stream_time(_packets(items)):
+    for now_ns, item in with_stream_time(as_packets(items)):
         if now_ns != reached_ns:
             reached_ns = arrival_ns = now_ns
         if isinstance(item, Frame):
@@ -233,7 +233,7 @@ def as_bag_messages(
             seq += 1
 
 
-def _packets(items: Iterable[Events | Frame]) -> Iterator[Events | Frame]:
+def as_packets(items: Iterable[Events | Frame]) -> Iterator[Events | Frame]:
     for item in items:
         if isinstance(item, Frame):
             yield item

@@ -8,42 +8,29 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from hmnet_ros.common.jit import kernel
 from hmnet_ros.events import MS, Events, Frame
 from hmnet_ros.inference import Result
-from hmnet_ros.models.ceutrack import TrackerSpec
-from hmnet_ros.models.hmnet import ModelSpec
-from hmnet_ros.render.painters import PAINTERS, RgbImage
+from hmnet_ros.render.painters import PAINTERS, Spec
+from hmnet_ros.render.text import RgbImage
 
-Column = NDArray[np.integer]
-
+POLARITY_COLOURS = np.array([(70, 130, 255), (255, 95, 80)], np.uint8)
 _TRAIL_NS = 20 * MS
 _KEPT_NS = 200 * MS
 _STALE_FRAME_NS = 500 * MS
 _MIN_WIDTH = 600
-_POLARITY_COLOURS = np.array([(70, 130, 255), (255, 95, 80)], np.uint8)
-
-
-@kernel
-def _paint_events(
-    picture: RgbImage, now_ns: int, t_ns: Column, x: Column, y: Column, p: Column
-) -> None:
-    height, width, _ = picture.shape
-    for i in range(len(t_ns)):
-        if 0 < now_ns - t_ns[i] <= _TRAIL_NS and x[i] < width and y[i] < height:
-            for channel in range(3):
-                colour = _POLARITY_COLOURS[min(p[i], 1), channel]
-                picture[y[i], x[i], channel] = picture[y[i], x[i], channel] // 4 + colour // 4 * 3
+_OUTLINE = (255, 255, 255)
+_OPACITY_OVER_FRAME = 0.3
+"""Events only tint a frame, as they are densest on the very objects that the user looks for."""
 
 
 class Overlay:
     """Keeps a stream's latest events and frames. One thread may observe while another draws."""
 
-    def __init__(self) -> None:
+    def __init__(self, covered: NDArray[np.bool_] | None = None) -> None:
+        self.covered = covered
+        """The pixels that a separate camera's aligned frames cover. They get an outline."""
         self._events: deque[Events] = deque(maxlen=2000)
         self._frames: deque[Frame] = deque(maxlen=8)
-        none = Events.allocate()  # compiled now, and not in the middle of a stream
-        _paint_events(np.empty((1, 1, 3), np.uint8), 0, none.t_ns, none.x, none.y, none.p)
 
     def observe(self, item: Events | Frame) -> None:
         if isinstance(item, Frame):
@@ -62,17 +49,29 @@ class Overlay:
             picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB) if picture.ndim == 2 else picture
         else:
             picture = np.full((*sensor[::-1], 3), 24, np.uint8)
-        for events in self._events.copy() if events_over_frame or not frames else ():
-            if events.t_ns[-1] >= t_ns - _TRAIL_NS:
-                _paint_events(picture, t_ns, events.t_ns, events.x, events.y, events.p)
+        if events_over_frame or not frames:
+            self._paint_events(picture, t_ns, _OPACITY_OVER_FRAME if frames else 1)
         return picture
 
-    def draw(
-        self, result: Result, spec: ModelSpec | TrackerSpec, sensor: tuple[int, int]
-    ) -> NDArray[np.uint8]:
+    def _paint_events(self, picture: RgbImage, t_ns: int, opacity: float) -> None:
+        colours = picture.copy()  # so that a pixel is tinted once, however often it fired
+        for events in self._events.copy():
+            if events.t_ns[-1] >= t_ns - _TRAIL_NS:
+                recent = events[(t_ns - _TRAIL_NS <= events.t_ns) & (events.t_ns < t_ns)]
+                recent = recent.inside(*picture.shape[1::-1])
+                colours[recent.y, recent.x] = POLARITY_COLOURS.take(recent.p, 0, mode="clip")
+        cv2.addWeighted(colours, opacity, picture, 1 - opacity, 0, dst=picture)
+
+    def draw(self, result: Result, spec: Spec, sensor: tuple[int, int]) -> NDArray[np.uint8]:
         """An RGB picture of the result's instant. Small sensors are enlarged by a whole factor."""
-        painter = PAINTERS[spec.task]
-        picture = self.scene(result.t_ns, sensor, painter.shows_events)
+        painter, covered = PAINTERS[spec.task], self.covered
+        # Events that lie on the frame's edges show that the two cameras are aligned.
+        picture = self.scene(result.t_ns, sensor, painter.shows_events or covered is not None)
+        if covered is not None and not covered.all():
+            outline, _ = cv2.findContours(
+                covered.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+            )
+            cv2.drawContours(picture, outline, -1, _OUTLINE)
         zoom = min(-(-_MIN_WIDTH // sensor[0]), 4)
         large = cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)
         painter.paint(large, result, spec, zoom)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import cv2
@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 from hmnet_ros.inference import Depth, Detections, Segmentation, Track
 from hmnet_ros.models.ceutrack import TrackerSpec
 from hmnet_ros.models.hmnet import ModelSpec
+from hmnet_ros.render.text import TAG_HEIGHT, Colour, RgbImage, paste, tag
 
-RgbImage = NDArray[Any]
-Colour = Sequence[int]
 Spec = ModelSpec | TrackerSpec
 
 BOX_COLOURS = ((80, 240, 120), (255, 215, 60), (230, 120, 255), (70, 230, 235))
 # Cityscapes' colours for DSEC-Semantic's classes, repeated for any further ones.
-_LABEL_COLOURS = np.resize(
+LABEL_COLOURS = np.resize(
     np.array(
         [
             (70, 130, 180), (110, 110, 110), (190, 153, 153), (220, 20, 60), (200, 200, 200),
@@ -35,26 +34,18 @@ _DEPTH_COLOURS = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_
 ]
 _DEPTH_TICKS_M = (1, 2, 5, 10, 20, 50, 100, 200, 500)
 _OPACITY = 0.65
-_FONT, _FONT_SCALE, _TAG_HEIGHT = cv2.FONT_HERSHEY_SIMPLEX, 0.4, 15
+_TAG_ROWS = 3
+"""How many rows above and below its box are tried for a tag."""
 
 
-def _tag_width(text: str) -> int:
-    return cv2.getTextSize(text, _FONT, _FONT_SCALE, 1)[0][0] + 6
-
-
-def _tag(picture: RgbImage, text: str, x: int, y: int, colour: Colour) -> None:
-    ink = (0, 0, 0) if np.dot(colour, (0.3, 0.6, 0.1)) > 125 else (255, 255, 255)
-    cv2.rectangle(picture, (x, y), (x + _tag_width(text) - 1, y + _TAG_HEIGHT - 1), colour, -1)
-    cv2.putText(picture, text, (x + 3, y + 11), _FONT, _FONT_SCALE, ink, 1, cv2.LINE_AA)
-
-
-def _legend(picture: RgbImage, entries: Sequence[tuple[str, Colour]]) -> None:
+def _legend(picture: RgbImage, entries: Iterable[tuple[str, Colour]]) -> None:
     x = y = 0
     for text, colour in entries:
-        if x + _tag_width(text) > picture.shape[1]:
-            x, y = 0, y + _TAG_HEIGHT
-        _tag(picture, text, x, y, colour)
-        x += _tag_width(text)
+        piece = tag(colour, text)
+        if x and x + piece.shape[1] > picture.shape[1]:
+            x, y = 0, y + TAG_HEIGHT
+        paste(picture, piece, x, y)
+        x += piece.shape[1]
 
 
 def _tint(picture: RgbImage, colours: RgbImage) -> None:
@@ -62,44 +53,81 @@ def _tint(picture: RgbImage, colours: RgbImage) -> None:
     cv2.addWeighted(colours, _OPACITY, picture, 1 - _OPACITY, 0, dst=picture)
 
 
-def _box(picture: RgbImage, box: NDArray[Any], text: str, colour: Colour) -> None:
-    x1, y1, x2, y2 = box.round().astype(int).tolist()
-    cv2.rectangle(picture, (x1, y1), (x2, y2), colour, 2)
-    _tag(picture, text, x1 - 1, max(y1 - _TAG_HEIGHT, 0), colour)
+def _boxes(picture: RgbImage, boxes: Sequence[tuple[NDArray[Any], Colour, str, str]]) -> None:
+    """Each box has a colour, a name and a remark. A tag that finds no free place is left out."""
+    taken, tags = np.zeros(picture.shape[:2], bool), []
+    for box, colour, name, remark in boxes:
+        x1, y1, x2, y2 = box.round().astype(int).tolist()
+        cv2.rectangle(picture, (x1, y1), (x2, y2), colour, 2)
+        piece = tag(colour, name, remark)
+        if place := _take_place(taken, piece.shape[1], x1 - 1, y1, y2):
+            cv2.line(picture, (x1, y1), (x1, place[1]), colour)
+            tags.append((piece, *place))
+    for piece, x, y in tags:
+        paste(picture, piece, x, y)
+
+
+def _take_place(
+    taken: NDArray[np.bool_], width: int, x: int, top: int, bottom: int
+) -> tuple[int, int] | None:
+    """The corner of the nearest free place for a tag: above its box, below it, or at last in it."""
+    x = max(min(x, taken.shape[1] - width), 0)
+    offsets = range(0, _TAG_ROWS * (TAG_HEIGHT + 1), TAG_HEIGHT + 1)
+    for y in [*(y for dy in offsets for y in (top - TAG_HEIGHT - dy, bottom + dy)), top]:
+        place = taken[y : y + TAG_HEIGHT, x : x + width]
+        if 0 <= y <= len(taken) - TAG_HEIGHT and not place.any():
+            place[:] = True
+            return x, y
+    return None
+
+
+def box_colour(class_id: int) -> Colour:
+    return BOX_COLOURS[class_id % len(BOX_COLOURS)]
 
 
 def _paint_boxes(picture: RgbImage, result: Detections, spec: ModelSpec, zoom: int) -> None:
-    rows = zip(result.boxes, result.scores, result.class_ids, result.track_ids, strict=True)
-    for box, score, class_id, track_id in rows:
-        colour = BOX_COLOURS[class_id % len(BOX_COLOURS)]
-        _box(picture, box * zoom, f"{spec.classes[class_id]} #{track_id} {score:.2f}", colour)
+    """The oldest object chooses its tag's place first, so that tags do not swap places."""
+    rows = zip(result.track_ids, result.boxes, result.scores, result.class_ids, strict=True)
+    boxes = [
+        (box * zoom, box_colour(class_id), spec.classes[class_id], f"#{track_id} {score:.2f}")
+        for track_id, box, score, class_id in sorted(rows, key=lambda row: row[0])
+    ]
+    _boxes(picture, boxes)
 
 
 def _paint_track(picture: RgbImage, result: Track, _spec: TrackerSpec, zoom: int) -> None:
     if result.state == "tracking":
-        _box(picture, result.box * zoom, f"target {result.score:.2f}", BOX_COLOURS[3])
+        _boxes(picture, [(result.box * zoom, BOX_COLOURS[3], "target", f"{result.score:.2f}")])
     else:
         _legend(picture, [("target lost" if result.lost else "no target", BOX_COLOURS[1])])
 
 
 def _paint_labels(picture: RgbImage, result: Segmentation, spec: ModelSpec, _zoom: int) -> None:
-    _tint(picture, _LABEL_COLOURS.take(result.labels, axis=0))
-    _legend(picture, list(zip(spec.classes, _LABEL_COLOURS.tolist(), strict=False)))
+    _tint(picture, LABEL_COLOURS.take(result.labels, axis=0))
+    _legend(picture, zip(spec.classes, LABEL_COLOURS.tolist(), strict=False))
+
+
+def depth_colours(share: NDArray[Any]) -> RgbImage:
+    """From red at 0, which is the nearest, to blue at 1."""
+    return _DEPTH_COLOURS.take((share.clip(0, 1) * 255).astype(np.uint8), axis=0)
 
 
 def _paint_depth(picture: RgbImage, result: Depth, spec: ModelSpec, _zoom: int) -> None:
-    """Colour by log depth, from red at the model's nearest to blue at its farthest."""
-    range_m = spec.depth_range_m
+    """Colour by log depth, over the model's range. Without metres, the legend names none."""
+    if result.depth_m is None:
+        _tint(picture, depth_colours(result.relative))
+        near, far = depth_colours(np.array([0.1, 0.9])).tolist()
+        remark = "relative depth: metres need the focal length"
+        _legend(picture, [("near", near), ("far", far), (remark, (0, 0, 0))])
+        return
+    near_m, far_m = spec.depth_range_m
 
-    def colours(depth_m: Any) -> RgbImage:
-        share = np.log(depth_m / range_m[0]) / np.float32(np.log(range_m[1] / range_m[0]))
-        return _DEPTH_COLOURS.take((share.clip(0, 1) * 255).astype(np.uint8), axis=0)
+    def colours(depth_m: NDArray[Any]) -> RgbImage:
+        return depth_colours(np.log(depth_m / near_m) / np.float32(np.log(far_m / near_m)))
 
     _tint(picture, colours(result.depth_m))
-    ticks = np.array([tick for tick in _DEPTH_TICKS_M if range_m[0] <= tick <= range_m[1]])
-    _legend(
-        picture, list(zip((f"{tick} m" for tick in ticks), colours(ticks).tolist(), strict=True))
-    )
+    ticks = np.array([tick for tick in _DEPTH_TICKS_M if near_m <= tick <= far_m])
+    _legend(picture, zip((f"{tick} m" for tick in ticks), colours(ticks).tolist(), strict=True))
 
 
 class Painter(NamedTuple):

@@ -5,14 +5,17 @@ from __future__ import annotations
 import io
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from hmnet_ros.inference import Depth, Detections, Segmentation, Track
+from hmnet_ros.common.output_folder import OutputFolder
+from hmnet_ros.inference import Depth, Detections, Result, Segmentation, Track
+from hmnet_ros.render.painters import Spec
 
 Fields = dict[str, Any]
 SaveFile = Callable[[str, bytes], str]
@@ -34,6 +37,7 @@ def _labels(result: Segmentation, _classes: Sequence[str], save: SaveFile) -> Fi
 
 
 def _depth(result: Depth, _classes: Sequence[str], save: SaveFile) -> Fields:
+    assert result.depth_m is not None
     np.save(buffer := io.BytesIO(), result.depth_m)  # straight to a file, it hides a full disk
     return {"file": save(".npy", buffer.getvalue())}
 
@@ -48,14 +52,34 @@ class ResultFormat(NamedTuple):
     """The stem of the ``.jsonl`` and ``.mp4`` files, and the name of the folder of maps."""
     fields: Callable[[Any, Sequence[str], SaveFile], Fields]
     """Gives the JSON fields of a result, from the result and the model's classes."""
+    in_metres: bool = False
+    """Whether the results can be stored only once the model has the focal length that it needs."""
 
 
 RESULT_FORMATS = {
     "detection": ResultFormat("detections", _boxes),
     "segmentation": ResultFormat("labels", _labels),
-    "depth": ResultFormat("depth", _depth),
+    "depth": ResultFormat("depth", _depth, in_metres=True),
     "tracking": ResultFormat("track", _track),
 }
+
+
+@contextmanager
+def result_files(output: OutputFolder, spec: Spec) -> Iterator[Callable[[Result], None]]:
+    """Yields the function that stores each of one task's results."""
+    stored, numbers = RESULT_FORMATS[spec.task], count()
+
+    def save_file(suffix: str, content: bytes) -> str:
+        path = f"{stored.name}/{next(numbers):06d}{suffix}"
+        output.new_file(path).write_bytes(content)
+        return path
+
+    def store(result: Result) -> None:
+        fields = stored.fields(result, spec.classes, save_file)
+        print(json.dumps({"t_ns": result.t_ns} | fields), file=lines)
+
+    with output.new_file(f"{stored.name}.jsonl").open("w") as lines:
+        yield store
 
 
 def listed_maps(lines_path: Path) -> Iterator[str]:

@@ -1,73 +1,69 @@
-"""Annotated videos."""
+"""H.264 videos that browsers play, with the time beneath the picture."""
 
 from __future__ import annotations
 
-import os
-import struct
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-import cv2
+import av
+import numpy as np
 
-from hmnet_ros.errors import HmnetError
 from hmnet_ros.events import SECOND
-from hmnet_ros.render.painters import RgbImage
+from hmnet_ros.render.text import TAG_HEIGHT, RgbImage, paste, tag
 
 _RATE = 20
-_PERIOD_NS = SECOND // _RATE
+_LONGEST_PAUSE_NS = 10 * SECOND
+_ENCODING = {"preset": "veryfast", "crf": "20", "threads": "2", "colorspace": "smpte170m"}
 
 
 class VideoWriter:
-    """An MPEG-4 file that plays at the speed of event time. The first picture creates it.
+    """An MP4 file that follows event time. The first picture creates it.
 
-    It is complete at the end of its ``with`` block, which raises if the disk was full.
+    Args:
+        path: The file, which is complete at the end of the ``with`` block.
+        origin_ns: The event time at which the time stamp shows 0.
+        slow_motion: How many times slower than event time the video plays.
     """
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._writer: cv2.VideoWriter | None = None
+    def __init__(self, path: Path, origin_ns: int, slow_motion: float = 1) -> None:
+        self._file = av.open(str(path.absolute()), "w", "mp4", {"movflags": "faststart"})
+        self._stream: Any = None
+        self._origin_ns, self._period_ns = origin_ns, round(SECOND / _RATE / slow_motion)
+        self._speed = "" if slow_motion == 1 else f"({slow_motion:g} times slower)"
         self._due_ns: int | None = None
 
     def __enter__(self) -> VideoWriter:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        if self._writer is not None:
-            self._writer.release()
-        if failure is None and self._writer is not None and not _is_whole(self._path):
-            raise self._write_error()
+        try:
+            if self._stream and failure is None:
+                self._file.mux(self._stream.encode())
+                self._file.close()
+        finally:
+            with suppress(av.FFmpegError):  # the first error is the one to report
+                self._file.close()
 
     def add(self, t_ns: int, draw: Callable[[], RgbImage]) -> None:
         """Offer an RGB picture of this instant. It is drawn only if one is due."""
-        if self._due_ns is None or not -_PERIOD_NS <= t_ns - self._due_ns <= 10 * SECOND:
+        if self._due_ns is None or not -self._period_ns <= t_ns - self._due_ns <= _LONGEST_PAUSE_NS:
             self._due_ns = t_ns
         if t_ns < self._due_ns:
             return
-        picture = cv2.cvtColor(draw(), cv2.COLOR_RGB2BGR)
-        if self._writer is None:
-            codec, size = cv2.VideoWriter.fourcc(*"mp4v"), picture.shape[1::-1]
-            self._writer = cv2.VideoWriter(
-                str(self._path.resolve()), cv2.CAP_FFMPEG, codec, _RATE, size
-            )
-            if not self._writer.isOpened():
-                raise self._write_error()
+        picture = self._stamped(draw(), t_ns)
+        if self._stream is None:
+            self._stream = self._file.add_stream("libx264", _RATE, _ENCODING)
+            self._stream.height, self._stream.width, _ = picture.shape
         while self._due_ns <= t_ns:
-            self._writer.write(picture)
-            self._due_ns += _PERIOD_NS
+            self._file.mux(self._stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+            self._due_ns += self._period_ns
 
-    def _write_error(self) -> HmnetError:
-        return HmnetError(
-            f"cannot write the video {self._path.name}: free some space, or write to another disk"
-        )
-
-
-def _is_whole(path: Path) -> bool:
-    """Whether the MP4 boxes end exactly where the file does, and the last one is the index."""
-    kind, size = b"", path.stat().st_size
-    with path.open("rb") as file:
-        while len(header := file.read(16)) == 16:
-            length, kind, long_length = struct.unpack(">I4sQ", header)
-            if length == 0:
-                return False
-            file.seek((long_length if length == 1 else length) - 16, os.SEEK_CUR)
-        return kind == b"moov" and file.tell() == size
+    def _stamped(self, picture: RgbImage, t_ns: int) -> RgbImage:
+        height, width, _ = picture.shape
+        # H.264 needs even sides.
+        stamped = np.pad(picture, ((0, TAG_HEIGHT + height % 2), (0, width % 2), (0, 0)))
+        time = f"{(t_ns - self._origin_ns) / SECOND:.3f} s"
+        paste(stamped, tag((0, 0, 0), time, self._speed), 0, height)
+        return stamped
