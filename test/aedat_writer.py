@@ -1,6 +1,7 @@
 """Writes small AEDAT4 files, as the reading library cannot."""
 
 import struct
+from itertools import product
 
 import flatbuffers
 import numpy as np
@@ -13,11 +14,13 @@ def finished(builder, identifier):
     return bytes(builder.Output())
 
 
-def header(width, height, index_position):
+def header(width, height, index_position, cameras=("",)):
     streams = "".join(
         f'<node name="{i}"><attr key="typeIdentifier">{kind}</attr><node name="info">'
-        f'<attr key="sizeX">{width}</attr><attr key="sizeY">{height}</attr></node></node>'
-        for i, kind in enumerate(["EVTS", "FRME"])
+        f'<attr key="sizeX">{width}</attr><attr key="sizeY">{height}</attr>'
+        + f'<attr key="source">{camera}</attr>' * bool(camera)
+        + "</node></node>"
+        for i, (camera, kind) in enumerate(product(cameras, ["EVTS", "FRME"]))
     )
     builder = flatbuffers.Builder()
     text = builder.CreateString(f'<dv><node name="outInfo">{streams}</node></dv>')
@@ -52,17 +55,22 @@ def frame_packet(frame):
     return finished(builder, b"FRME")
 
 
-def write_aedat4(path, pairs, closed=True):
-    """From grey frames, each with the events before it. A killed recorder writes no index."""
+def write_aedat4(path, pairs, closed=True, cameras=("",)):
+    """From grey frames, each with the events before it, which the cameras send in turn.
+
+    A killed recorder writes no index.
+    """
     body = b"".join(
         struct.pack("<ii", stream, len(packet)) + packet
-        for frame, events in pairs
-        for stream, packet in enumerate([event_packet(events), frame_packet(frame)])
+        for i, (frame, events) in enumerate(pairs)
+        for stream, packet in enumerate(
+            [event_packet(events), frame_packet(frame)], i % len(cameras) * 2
+        )
     )
     size, builder = pairs[0][0].pixels.shape[::-1], flatbuffers.Builder()
-    start = header(*size, -1)
+    start = header(*size, -1, cameras)
     if closed:
         builder.StartObject(1)
-        start = header(*size, len(start) + len(body))
+        start = header(*size, len(start) + len(body), cameras)
         body += finished(builder, b"FTAB")
     path.write_bytes(start + body)

@@ -1,4 +1,4 @@
-"""Writes events in the layouts of Prophesee, DSEC and MVSEC, and messages in each kind of bag."""
+"""Writes events in the layouts of other programs, and messages in each kind of bag."""
 
 import h5py
 import hdf5plugin
@@ -18,6 +18,34 @@ def write_evt2(path, events, header="% evt 2.0\n"):
     t, x, y, p = columns(events)
     pairs = [8 << 28 | t >> 6 & 0xFFFFFFF, p << 28 | (t & 63) << 22 | x << 11 | y]
     path.write_bytes(header.encode() + np.column_stack(pairs).astype("<u4").tobytes())
+
+
+def write_evt21(path, events, header="% format EVT21\n", legacy=False):
+    t, x, y, p = columns(events)
+    time, vector = (
+        (8 << 28 | t >> 6 & 0xFFFFFFF, 0 * t),
+        (p << 28 | (t & 63) << 22 | x // 32 * 32 << 11 | y, 1 << x % 32),
+    )
+    halves = [half for word in (time, vector) for half in (word if legacy else word[::-1])]
+    path.write_bytes(header.encode() + np.column_stack(halves).astype("<u4").tobytes())
+
+
+def write_aedat2(path, events, header="# made by v2e\r\n", size=(64, 48)):
+    t, x, y, p = columns(events)
+    addresses = size[1] - 1 - y << 22 | size[0] - 1 - x << 12 | p << 11
+    records = np.column_stack([addresses, t]).astype(">u4")
+    path.write_bytes(f"#!AER-DAT2.0\r\n{header}".encode() + records.tobytes())
+
+
+def write_text(path, events, line="{s:.6f} {x} {y} {p}\n", header=""):
+    rows = zip(*(column.tolist() for column in columns(events)), strict=True)
+    lines = (line.format(t=t, s=t / 1e6, x=x, y=y, p=p, on=p > 0) for t, x, y, p in rows)
+    path.write_text(header + "".join(lines), "utf-8", newline="")
+
+
+def write_hdf5(path, **datasets):
+    with h5py.File(path, "w") as file:
+        file.update(datasets)
 
 
 def write_evt3(path, events, header="% evt 3.0\n"):

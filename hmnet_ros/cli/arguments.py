@@ -62,8 +62,8 @@ def add_recording(parser: ArgumentParser, optional: str = "") -> None:
     parser.add_argument("recording", nargs="?" if optional else None, help=text)
     parser.add_argument(
         "--events-topic",
-        help="The topic to read events from. It is needed only if the recording has several "
-        "cameras.",
+        help="The topic or the camera to read events from. It is needed only if the recording has "
+        "several cameras.",
     )
     parser.add_argument(
         "--image-topic",
@@ -80,8 +80,8 @@ def add_recording(parser: ArgumentParser, optional: str = "") -> None:
     parser.add_argument(
         "--time-unit",
         choices=UNITS_NS,
-        help="The unit of the timestamps in a NumPy or HDF5 file. The default is us, or s for a "
-        "file in the layout of the MVSEC dataset.",
+        help="The unit of the timestamps in a NumPy, HDF5 or text file. The default is us, or s "
+        "for the MVSEC dataset's layout and for text whose times have fractions.",
     )
 
 

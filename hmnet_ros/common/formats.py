@@ -2,7 +2,7 @@
 
 FORMATS = (
     "a ROS 2 bag (folder, .mcap, .db3), "
-    "or a .bag, .aedat4, .raw, .dat, .h5, .hdf5, .npy or .npz file"
+    "or a .bag, .aedat4, .aedat, .raw, .dat, .h5, .hdf5, .npy, .npz, .txt, .csv or .tsv file"
 )
 UNITS_NS = {"s": 1_000_000_000, "ms": 1_000_000, "us": 1000, "ns": 1}
 STORAGES = ("mcap", "sqlite3")

@@ -131,7 +131,7 @@ def _has_events(folder: Path, count: int) -> bool:
     if path is None:
         return False
     try:
-        recording = Aedat4(path, frames=True)
+        recording = Aedat4(path)
     except RecordingError:
         return False
     needed = _first_frame(folder) + count if recording.damage else 1
@@ -150,7 +150,7 @@ def _frames(folder: Path, count: int, released: bool) -> Iterator[tuple[Frame, E
         )
     window = ("exposure" if coesot.is_dir() else "readout") if released else "interval"
     first, given = _first_frame(folder), 0
-    spans = islice(Aedat4(files[0], frames=True).frame_events(window), first, first + count)
+    spans = islice(Aedat4(files[0]).frame_events(window), first, first + count)
     for path, (t_ns, events) in zip(images, spans, strict=False):
         given += 1
         yield Frame(t_ns, read_image(path)), events

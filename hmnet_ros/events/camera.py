@@ -121,11 +121,11 @@ class CameraStream:
         self.sensor = message.width, message.height
         self.frame_id, self.encoding = message.header.frame_id, message.encoding
         events = decoded.inside(*self.sensor)
-        self.counters.outside_events += len(decoded) - len(events)
-        self.counters.events += len(events)
-        if len(events):
-            self.newest_ns = int(events.t_ns[-1])
-            self._follow_clock(message, int(events.t_ns[0]), self.newest_ns)
+        self.counters.outside_events += len(decoded) - (count := len(events))
+        self.counters.events += count
+        if count:
+            self.newest_ns = newest_ns = events.t_ns.item(-1)
+            self._follow_clock(message, events.t_ns.item(0), newest_ns)
         return events
 
     def _is_repeat(self, data: bytes, message: EventMessage) -> bool:

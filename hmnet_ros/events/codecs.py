@@ -31,6 +31,9 @@ def _events_by_word(single: int, vectors: dict[int, int]) -> Array:
 
 _CAER_YIELD = _events_by_word(single=3, vectors={5: 8})
 _EVT3_YIELD = _events_by_word(single=2, vectors={4: 12, 5: 8})
+_LOG2 = np.zeros(37, np.int64)
+"""A power of two's exponent by its remainder, which modulo 37 differs for each of 32 bits."""
+_LOG2[2 ** np.arange(32) % 37] = np.arange(32)
 _UNKNOWN = MAX_SIDE
 """A coordinate that has not been sent yet. Its events fall off the sensor."""
 _MAX_EVENTS = 1 << 23
@@ -46,12 +49,17 @@ def _columns(count: int) -> Columns:
 
 @kernel
 def _room(words: Array, yields: Array) -> Columns:
+    """Columns for the words' events, and for one more.
+
+    The order of the common words cannot be predicted. So that they need no branch, the decoders
+    write an event for every word, and move on only if it was one.
+    """
     count = 0
     for word in words:
         count += yields[word]
     if count > _MAX_EVENTS:
         raise MessageError(_TOO_MANY)
-    return _columns(count)
+    return _columns(count + 1)
 
 
 @kernel
@@ -60,14 +68,11 @@ def _libcaer_cmp(words: Array, base_ns: int) -> Columns:
     n, high, low, column, base, polarity = 0, 0, 0, _UNKNOWN, _UNKNOWN, 0
     for word in words:
         kind, value, now = word >> 12, word & 0xFFF, base_ns + 1000 * (high | low)
-        if kind == 3:
-            t[n], x[n], y[n], p[n] = now, column, value & 0x7FF, value >> 11
-            n += 1
-        elif kind == 2:
-            column = value & 0x7FF
-        elif kind == 1:
-            low = value
-        elif kind == 0:
+        t[n], x[n], y[n], p[n] = now, column, value & 0x7FF, value >> 11
+        n += kind == 3
+        column += (kind == 2) * ((value & 0x7FF) - column)
+        low += (kind == 1) * (value - low)
+        if kind == 0:
             high = value << 12
         elif kind == 4:
             base, polarity = value & 0x7FF, value >> 11
@@ -77,7 +82,7 @@ def _libcaer_cmp(words: Array, base_ns: int) -> Columns:
                     t[n], x[n], y[n], p[n] = now, column, base + bit, polarity
                     n += 1
             base = min(base + 8, _UNKNOWN)
-    return t, x, y, p
+    return t[:n], x[:n], y[:n], p[:n]
 
 
 @kernel
@@ -110,16 +115,12 @@ def _evt3(words: Array, state: Array) -> Columns:
     known, high, low, row, base, polarity = state  # high includes the wraps; -1 before the first
     for word in words:
         kind, value = word >> 12, word & 0xFFF
-        if kind == 2:
-            if known == _TIME_KNOWN:
-                t[n], x[n], y[n], p[n] = 1000 * (high << 12 | low), value & 0x7FF, row, value >> 11
-                n += 1
-        elif kind == 0:
-            row = value & 0x7FF
-        elif kind == 6:
-            low = value
-            known = _TIME_KNOWN if known != _NO_TIME else known
-        elif kind == 8:  # the nearest time that ends in these bits
+        t[n], x[n], y[n], p[n] = 1000 * (high << 12 | low), value & 0x7FF, row, value >> 11
+        n += (kind == 2) & (known == _TIME_KNOWN)
+        row += (kind == 0) * ((value & 0x7FF) - row)
+        low += (kind == 6) * (value - low)
+        known += (kind == 6) & (known == _HIGH_KNOWN)
+        if kind == 8:  # the nearest time that ends in these bits
             high = value if high < 0 else high + (value - high + 0x800 & 0xFFF) - 0x800
             known = max(known, _HIGH_KNOWN)
         elif kind == 3:
@@ -135,31 +136,77 @@ def _evt3(words: Array, state: Array) -> Columns:
     return t[:n], x[:n], y[:n], p[:n]
 
 
+_EVT2_TIME_HIGH = 8
+
+
+@kernel
+def _evt2(words: Array, masks: Array, state: Array) -> Columns:
+    """EVT2.1 is EVT2 with a mask beside each word, of the pixels that fired from its column on."""
+    count = 0
+    for i in range(len(words)):
+        mask = np.int64(masks[i]) if words[i] >> 28 <= 1 else 0
+        count += _BITS_SET[mask & 0xFFF] + _BITS_SET[mask >> 12 & 0xFFF] + _BITS_SET[mask >> 24]
+    if count > _MAX_EVENTS:
+        raise MessageError(_TOO_MANY)
+    t, x, y, p = _columns(count)
+    n, (known, high) = 0, state  # high includes the wraps; -1 before the first
+    for i in range(len(words)):
+        word, kind = np.int64(words[i]), words[i] >> 28
+        if kind == _EVT2_TIME_HIGH:  # the nearest time that ends in these bits
+            ahead = (word - high + (1 << 27) & 0xFFFFFFF) - (1 << 27)
+            known, high = True, word & 0xFFFFFFF if high < 0 else high + ahead
+        elif kind <= 1 and known:
+            now, column, mask = (
+                1000 * (high << 6 | word >> 22 & 63),
+                word >> 11 & 0x7FF,
+                np.int64(masks[i]),
+            )
+            while mask:
+                lowest = mask & -mask
+                bit = _LOG2[lowest % 37]
+                t[n], x[n], y[n], p[n] = now, column + bit, word & 0x7FF, kind
+                n, mask = n + 1, mask - lowest
+    state[0], state[1] = known, high
+    return t[:n], x[:n], y[:n], p[:n]
+
+
 _STATELESS = {"libcaer_cmp": _libcaer_cmp, "libcaer": _libcaer, "mono": _mono}
-WORD_TYPES = {"libcaer_cmp": "<u2", "evt3": "<u2", "libcaer": "<i8", "mono": "<i8"}
+WORD_TYPES = {
+    "libcaer_cmp": "<u2",
+    "evt3": "<u2",
+    "evt21": "<u8",
+    "evt2": "<u4",
+    "libcaer": "<i8",
+    "mono": "<i8",
+}
 """The encodings that hold pixel events, and the unit of each."""
 
 
 class PayloadDecoder:
-    """Decodes the payloads of one stream, in order. Only ``evt3`` carries state between them."""
+    """Decodes the payloads of one stream, in order. Only Prophesee's carry state between them."""
 
     def __init__(self) -> None:
         self._evt3 = np.array([_NO_TIME, -1, 0, _UNKNOWN, _UNKNOWN, 0], np.int64)
+        self._evt2 = np.array([False, -1], np.int64)
+        self._word_half: int | None = None
 
     def note_loss(self) -> None:
         """Forget what a lost payload may have changed, until fresh words give it again."""
         self._evt3[[0, 3, 4]] = _NO_TIME, _UNKNOWN, _UNKNOWN
+        self._evt2[0] = False
 
     def note_restart(self) -> None:
         """Leap two periods of the ``evt3`` clock, so that a restart always shows as a jump."""
         self.note_loss()
         if self._evt3[1] >= 0:
             self._evt3[1] += 2 << 12
+        self._evt2[1] = -1
 
     def decode(self, encoding: str, payload: NDArray[np.uint8], time_base_ns: int) -> Events:
         """Raises :class:`MessageError` for an unknown encoding, or a length out of bounds."""
         if encoding == "trigger":
             return Events.allocate()
+        encoding = "evt21" if encoding == "evt2.1" else encoding
         if encoding not in WORD_TYPES:
             raise MessageError(
                 f"the encoding {encoding[:40]!r} is not one of {', '.join(WORD_TYPES)}"
@@ -171,10 +218,25 @@ class PayloadDecoder:
             )
         words = payload.copy().view(unit)  # aligned and writable: one compiled form serves all
         if encoding == "evt3":
-            return Events(*_evt3(words, self._evt3))
+            return Events.unchecked(*_evt3(words, self._evt3))
+        if encoding == "evt2":
+            return Events.unchecked(*_evt2(words, np.ones_like(words), self._evt2))
+        if encoding == "evt21":
+            return self._decode_evt21(words.view("<u4").reshape(-1, 2).T.copy())
         if time_base_ns >= 1 << 62:
             raise MessageError(f"the time base of {time_base_ns} ns is not a time")
-        return Events(*_STATELESS[encoding](words, time_base_ns))
+        return Events.unchecked(*_STATELESS[encoding](words, time_base_ns))
+
+    def _decode_evt21(self, halves: Array) -> Events:
+        """An IMX636 sends the mask last, and a GenX320 first. A time's empty mask tells which."""
+        if self._word_half is None:
+            times = ((halves >> 28 == _EVT2_TIME_HIGH) & (halves[::-1] == 0)).sum(1)
+            if times[0] == times[1]:
+                return Events.allocate()
+            self._word_half = int(times.argmax())
+        return Events.unchecked(
+            *_evt2(halves[self._word_half], halves[1 - self._word_half], self._evt2)
+        )
 
 
 def encode_mono(events: Events) -> tuple[NDArray[np.uint8], int]:

@@ -44,16 +44,24 @@ class Events:
             shapes = [getattr(self, name).shape for name in _COLUMNS]
             raise SettingError(f"t_ns, x, y and p must be columns of one length, not {shapes}")
 
+    @staticmethod
+    def unchecked(t_ns: NDArray[Any], x: NDArray[Any], y: NDArray[Any], p: NDArray[Any]) -> Events:
+        """From columns of the right types. For a small packet, checking takes most of the time."""
+        events = object.__new__(Events)
+        vars(events).update(t_ns=t_ns, x=x, y=y, p=p)
+        return events
+
     def __len__(self) -> int:
         return len(self.t_ns)
 
     def __getitem__(self, index: slice | NDArray[Any]) -> Events:
-        return Events(self.t_ns[index], self.x[index], self.y[index], self.p[index])
+        make = Events.unchecked if isinstance(index, slice) else Events
+        return make(self.t_ns[index], self.x[index], self.y[index], self.p[index])
 
     @staticmethod
     def allocate(count: int = 0) -> Events:
         """Room for ``count`` events, not initialised."""
-        return Events(
+        return Events.unchecked(
             np.empty(count, np.int64),
             np.empty(count, np.uint16),
             np.empty(count, np.uint16),
@@ -74,16 +82,20 @@ class Events:
         """The parts, one after another."""
         if len(parts) <= 1:
             return parts[0] if parts else Events.allocate()
-        return Events(*(np.concatenate([getattr(e, name) for e in parts]) for name in _COLUMNS))
+        columns = zip(*[(e.t_ns, e.x, e.y, e.p) for e in parts], strict=True)
+        return Events.unchecked(*map(np.concatenate, columns))
 
     def copy(self) -> Events:
-        return Events(self.t_ns.copy(), self.x.copy(), self.y.copy(), np.minimum(self.p, 1))
+        return Events.unchecked(
+            self.t_ns.copy(), self.x.copy(), self.y.copy(), np.minimum(self.p, 1)
+        )
 
     def inside(self, width: int, height: int) -> Events:
         """Only the events that lie on a sensor of this size."""
-        if not len(self) or (self.x.max() < width and self.y.max() < height):
+        x, y = self.x, self.y  # argmax starts several times faster than max
+        if not len(x) or (x.item(x.argmax()) < width and y.item(y.argmax()) < height):
             return self
-        return self[(self.x < width) & (self.y < height)]
+        return self[(x < width) & (y < height)]
 
 
 def _convert(name: str, column: NDArray[Any]) -> NDArray[Any]:
@@ -91,7 +103,8 @@ def _convert(name: str, column: NDArray[Any]) -> NDArray[Any]:
         return (column > 0).astype(np.uint8)
     if column.size and column.dtype.kind not in "iu":
         raise SettingError(f"{name} must hold integers, not {column.dtype}")
-    if name != "t_ns":  # Keep what lies off the sensor from wrapping onto it.
+    if name != "t_ns" and column.size and not 0 <= column.min() <= column.max() <= MAX_SIDE:
+        # Keep what lies off the sensor from wrapping onto it.
         column = np.where((column < 0) | (column > MAX_SIDE), MAX_SIDE, column.astype(np.int64))
     return column.astype(_COLUMNS[name])
 

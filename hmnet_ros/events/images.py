@@ -8,7 +8,6 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 from rosbags.image.image import ENCODINGMAP, convert_color
 
 from hmnet_ros.errors import MessageError, reraise
@@ -54,7 +53,9 @@ def _raw(image: Any) -> NDArray[Any]:
         )
     # Keep the high byte of 16 bits. rosbags-image would ignore the step, and wrap 256 to 0.
     high_byte = 0 if image.is_bigendian else size - 1
-    pixels = image.data.reshape(image.height, -1)[:, high_byte:row:size]
+    pixels = image.data.reshape(image.height, -1)[:, :row]
+    if size > 1:
+        pixels = cv2.extractChannel(pixels.reshape(image.height, -1, size), high_byte)
     if encoding.startswith("mono"):
         return np.asarray(pixels)
     return convert_color(
@@ -63,6 +64,8 @@ def _raw(image: Any) -> NDArray[Any]:
 
 
 def _compressed(image: Any) -> NDArray[Any]:
+    from PIL import Image
+
     what = f"a compressed image in the format {image.format[:40]!r}"
     # Pillow reads the size without unpacking, unlike OpenCV. Each of its formats has its own error.
     with reraise(MessageError, f"{what} is damaged, or far too large", Exception, cause=False):

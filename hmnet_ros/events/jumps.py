@@ -22,7 +22,7 @@ LATE_NS = 10 * MS
 MAX_GAP_NS = 500 * MS
 """A longer silence is a jump."""
 
-_MAX_DISORDER_NS = 50 * MS
+MAX_DISORDER_NS = 50 * MS
 """Whole packets may be this far out of order without any clock having changed."""
 _NEIGHBOURS = 9
 """This many events in a row outvote a stray among them."""
@@ -46,7 +46,7 @@ def is_jump(step_ns: int, late_ns: int = LATE_NS) -> bool:
 
 def steps_back(t_ns: int, before_ns: int) -> bool:
     """Whether ``t_ns`` is earlier than ``before_ns`` by more than packets can be out of order."""
-    return t_ns < before_ns - _MAX_DISORDER_NS
+    return t_ns < before_ns - MAX_DISORDER_NS
 
 
 def playback_wait_ns(step_ns: int) -> int:
@@ -88,7 +88,7 @@ def with_stream_time(items: Iterable[Events | Frame]) -> Iterator[tuple[int, Eve
                 starts.append(end_ns(events[:_NEIGHBOURS]))
                 counts.append(len(events))
                 span_ns += max(0, end_ns(events) - starts[-1])
-                if span_ns >= _MAX_DISORDER_NS:
+                if span_ns >= MAX_DISORDER_NS:
                     break
         if not starts:
             return None
@@ -102,7 +102,7 @@ def with_stream_time(items: Iterable[Events | Frame]) -> Iterator[tuple[int, Eve
             yield item.t_ns if now_ns is None else now_ns, item
             continue
         t_ns = end_ns(item)
-        if now_ns is not None and abs(t_ns - now_ns) <= _MAX_DISORDER_NS:
+        if now_ns is not None and abs(t_ns - now_ns) <= MAX_DISORDER_NS:
             now_ns = max(now_ns, t_ns)
         else:
             now_ns = _after_step(now_ns, t_ns, len(item), next_ns())
@@ -114,7 +114,7 @@ def _after_step(now_ns: int | None, t_ns: int, count: int, next_ns: int | None) 
     if next_ns is None:
         return t_ns if now_ns is None or count >= _NEIGHBOURS else now_ns
     if now_ns is None:
-        leads_on = not is_jump(next_ns - t_ns, _MAX_DISORDER_NS)
+        leads_on = not is_jump(next_ns - t_ns, MAX_DISORDER_NS)
         return t_ns if leads_on or count >= _NEIGHBOURS else next_ns
     if t_ns > now_ns:
         return now_ns if steps_back(next_ns, t_ns) else t_ns

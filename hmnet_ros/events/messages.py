@@ -5,7 +5,6 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
@@ -38,6 +37,7 @@ IMAGE_TYPES = (IMAGE, COMPRESSED_IMAGE)
 MAX_MESSAGE_BYTES = 64 << 20
 
 _PARSE_ERRORS = SerdeError, struct.error, ValueError, IndexError, AssertionError
+_LITTLE_ENDIAN = b"\0\1"
 _GEOMETRY = "std_msgs/Header header\nuint32 height\nuint32 width\n"
 _DEFINITIONS = {
     EVENT_PACKET: _GEOMETRY
@@ -72,8 +72,7 @@ class Header(NamedTuple):
     frame_id: str
 
 
-@dataclass(frozen=True)
-class EventMessage:
+class EventMessage(NamedTuple):
     """Either type of event message. An EventPacket's events are still in its payload."""
 
     header: Header
@@ -93,9 +92,12 @@ def typestore(serialisation: str = "cdr") -> Typestore:
     return store
 
 
+def _truncated(message: Message) -> str:
+    return f"{len(message.data)} bytes are not a whole {message.type}"
+
+
 def _reraise_as_truncated(message: Message) -> AbstractContextManager[None]:
-    text = f"{len(message.data)} bytes are not a whole {message.type}"
-    return reraise(MessageError, text, *_PARSE_ERRORS, cause=False)
+    return reraise(MessageError, _truncated(message), *_PARSE_ERRORS, cause=False)
 
 
 def deserialise(message: Message) -> Any:
@@ -117,21 +119,45 @@ def read_camera_info(message: Message) -> Any:
 
 def read_event_message(message: Message) -> EventMessage:
     """Raises :class:`MessageError` if the message is cut short."""
-    if message.type == EVENT_ARRAY:
-        with _reraise_as_truncated(message):
-            return _read_event_array(message.data, message.serialisation == "cdr")
+    data, cdr = message.data, message.serialisation == "cdr"
+    try:
+        if message.type == EVENT_ARRAY:
+            return _read_event_array(data, cdr)
+        if cdr and data.startswith(_LITTLE_ENDIAN):
+            return _read_event_packet(data)
+    except _PARSE_ERRORS as error:
+        raise MessageError(_truncated(message)) from error
     m = deserialise(message)
     return EventMessage(header_of(m), m.width, m.height, m.events, m.encoding, m.seq, m.time_base)
 
 
+def _read_geometry(data: bytes, cdr: bool) -> tuple[Header, int, int, int]:
+    """The header, width and height with which both types start, and the offset after them."""
+    sec, nanosec, length = struct.unpack_from("<iII", data, 4)  # after CDR's or ROS 1's first word
+    header = Header(sec * SECOND + nanosec, data[16 : 16 + length].rstrip(b"\0").decode())
+    at = 16 + length + (-length % 4 if cdr else 0)
+    height, width = struct.unpack_from("<II", data, at)
+    return header, width, height, at + 8
+
+
+def _read_event_packet(data: bytes) -> EventMessage:
+    """A camera sends up to thousands a second, for which the general reader is too slow."""
+    header, width, height, at = _read_geometry(data, cdr=True)
+    at += (4 - at) % 8  # CDR aligns from the end of its first word
+    seq, time_base_ns, length = struct.unpack_from("<QQI", data, at)
+    encoding = data[at + 20 : at + 20 + length].rstrip(b"\0").decode()
+    at += 20 + length + 1  # past is_bigendian
+    at += -at % 4
+    payload = np.frombuffer(data, np.uint8, struct.unpack_from("<I", data, at)[0], at + 4)
+    return EventMessage(header, width, height, payload, encoding, seq, time_base_ns)
+
+
 def _read_event_array(data: bytes, cdr: bool) -> EventMessage:
     """Read the events as one array, as making an object for each is slower than real time."""
-    if cdr and data[:2] != b"\0\1":
+    if cdr and not data.startswith(_LITTLE_ENDIAN):
         raise MessageError("an EventArray must be in little-endian CDR")
-    sec, nanosec, length = struct.unpack_from("<iII", data, 4)  # after CDR's or ROS 1's first word
-    frame_id = data[16 : 16 + length].rstrip(b"\0").decode()
-    start = 16 + length + (-length % 4 if cdr else 0) + 12
-    height, width, count = struct.unpack_from("<III", data, start - 12)
+    header, width, height, at = _read_geometry(data, cdr)
+    (count,), start = struct.unpack_from("<I", data, at), at + 4
     if not cdr:
         records = np.frombuffer(data, _ROS1_EVENT, count, start)
     elif count:
@@ -144,8 +170,8 @@ def _read_event_array(data: bytes, cdr: bool) -> EventMessage:
     t_ns = records["sec"].astype(np.int64)
     t_ns *= SECOND
     t_ns += records["nanosec"]
-    events = Events(t_ns, records["x"].copy(), records["y"].copy(), np.minimum(records["p"], 1))
-    return EventMessage(Header(sec * SECOND + nanosec, frame_id), width, height, events)
+    x, y, p = records["x"].copy(), records["y"].copy(), np.minimum(records["p"], 1)
+    return EventMessage(header, width, height, Events.unchecked(t_ns, x, y, p))
 
 
 def _serialise(type_name: str, header: Header, *fields: object) -> Message:

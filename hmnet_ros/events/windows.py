@@ -134,7 +134,7 @@ class Windower:
             events = events[len(events) if self._skips_earlier else int(begun.argmax()) :]
         if len(events):
             self._input.append(events)
-            self._frames.note_events(int(events.t_ns[0]))
+            self._frames.note_events(events.t_ns.item(0))
 
     def note_frame(self, t_ns: int) -> None:
         """Note a frame's time. Frames that come before any event start nothing."""
@@ -145,7 +145,7 @@ class Windower:
     def pop(self) -> Window | None:
         """The next closed window, or None if it takes more of the stream to close one."""
         while self._input:
-            t_ns = int(self._input[0].t_ns[0])
+            t_ns = self._input[0].t_ns.item(0)
             if not self._started:
                 self._started = True
                 self._open_at(t_ns)
@@ -222,11 +222,13 @@ class Windower:
 
     def _admit(self, events: Events) -> None:
         self._ceased_ns, self._has_events = None, True
-        room = MAX_WINDOW_EVENTS - self._open_count
-        self.counters.dropped_events += max(0, len(events) - room)
-        if room:
-            self._open.append(events if len(events) <= room else events[:room])
-            self._open_count += len(self._open[-1])
+        count, room = len(events), MAX_WINDOW_EVENTS - self._open_count
+        if count > room:
+            self.counters.dropped_events += count - room
+            events, count = events[:room], room
+        if count:
+            self._open.append(events)
+            self._open_count += count
 
     def _open_at(self, start_ns: int) -> None:
         self._start_ns, self._end_ns = start_ns, start_ns + self.duration_ns

@@ -1,11 +1,10 @@
-"""Base classes for files of plain events, which may not state their sensor's size or time unit."""
+"""The base class for files of plain events, which may not state their sensor's size."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,6 @@ from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.events.data import MAX_SIDE, check_sensor
 from hmnet_ros.recordings.recording import DRIVER_TOPICS, Recording
-from hmnet_ros.recordings.time_units import check_pace, nanoseconds
 
 CHUNK = 1 << 16
 """How many events or words are read at a time."""
@@ -69,6 +67,17 @@ class EventFile(Recording):
                     if len(events):
                         yield events
 
+    def _words(self, start: int, kind: str) -> Iterator[NDArray[Any]]:
+        """The file's words of this type in chunks, from the byte ``start`` on."""
+        word = np.dtype(kind)
+        with self.path.open("rb") as file:
+            file.seek(start)
+            while data := file.read(CHUNK * word.itemsize):
+                if len(data) >= word.itemsize:
+                    yield np.frombuffer(data, word, len(data) // word.itemsize)
+                if len(data) % word.itemsize:
+                    self._note_damage(self.path, "is cut short in the middle of an event")
+
     def _pixels_nearby(self, outside: Events) -> int:
         reach = min(2 * max(self.width, self.height), MAX_SIDE)
         near = outside.inside(reach, reach)
@@ -96,36 +105,11 @@ class EventFile(Recording):
             ) from error
 
 
-class ColumnFile(EventFile):
-    """Events as columns of plain numbers. A time unit that nobody gave must be plausible."""
-
-    def __init__(self, path: Path, time_unit: str | None) -> None:
-        super().__init__(path)
-        self._given_unit, self._usual_unit = time_unit, "us"
-
-    @property
-    def time_unit(self) -> str:
-        return self._given_unit or self._usual_unit
-
-    def _first_chunks(self, count: int | None = None) -> Iterator[Events]:
-        return islice((item for item in self._chunks(0) if isinstance(item, Events)), count)
-
-    def _check_unit(self) -> None:
-        if not self._given_unit:
-            with self._failures_named():
-                check_pace(self._first_chunks(), self.time_unit, (self.width, self.height))
-
-    def _nanoseconds(self, times: NDArray[Any]) -> NDArray[np.int64]:
-        return nanoseconds(times, self.time_unit, assumed=not self._given_unit)
-
-    def _events(self, t: NDArray[Any], x: NDArray[Any], y: NDArray[Any], p: NDArray[Any]) -> Events:
-        """Convert columns of any numeric type. Raises ``ValueError`` if they cannot be events."""
-        if any(c.dtype.kind == "f" and (c != np.floor(c)).any() for c in (x, y)):
-            raise ValueError("its x and y must be whole pixels")
-        if not ((p == 1) | (p == 0) | (p.astype(np.int64) == -1)).all():
-            raise ValueError("its polarities must be -1, 0 or 1")
-        whole: list[Any] = [column.astype(np.int64) for column in (x, y, p)]
-        return Events(self._nanoseconds(t), *whole)
+def unwrapped(times: NDArray[Any], before: int | None, bits: int) -> NDArray[np.int64]:
+    """Undo the wrap-around of a counter of ``bits`` bits, going on from the time ``before``."""
+    times, half = times.astype(np.int64), 1 << bits - 1
+    before = int(times[0]) if before is None else before
+    return before + np.cumsum((np.diff(times, prepend=before) + half & 2 * half - 1) - half)
 
 
 def microseconds(seconds: NDArray[Any]) -> NDArray[np.int64]:

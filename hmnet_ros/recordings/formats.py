@@ -7,14 +7,8 @@ from pathlib import Path
 
 from hmnet_ros.common.formats import FORMATS, UNITS_NS
 from hmnet_ros.errors import RecordingError, SettingError
-from hmnet_ros.recordings.aedat4 import Aedat4
-from hmnet_ros.recordings.arrays import Arrays
-from hmnet_ros.recordings.bags import Bag
-from hmnet_ros.recordings.event_file import ColumnFile
-from hmnet_ros.recordings.hdf5 import Hdf5
-from hmnet_ros.recordings.prophesee import Prophesee
+from hmnet_ros.recordings.columns import ColumnFile
 from hmnet_ros.recordings.recording import Recording
-from hmnet_ros.recordings.storage.parts import ROS1_ENDINGS, ROS2_ENDINGS
 
 
 def open_recording(
@@ -31,7 +25,7 @@ def open_recording(
         events_topic: Needed only where a file has several cameras.
         image_topic: By default, this camera's own. An empty string means no frames.
         sensor: Width and height, for a file that does not give them.
-        time_unit: ``s``, ``ms``, ``us`` or ``ns``, for a NumPy or HDF5 file.
+        time_unit: ``s``, ``ms``, ``us`` or ``ns``, for a NumPy, HDF5 or text file.
 
     Raises:
         RecordingError: If the recording is missing, unreadable or ambiguous.
@@ -57,19 +51,44 @@ def _open(
     sensor: tuple[int, int] | None,
     time_unit: str | None,
 ) -> Recording:
+    """Each reader is imported only for its own files, as some of their libraries load slowly."""
     if not path.exists():
         raise RecordingError(f"the recording {path} does not exist")
     if path.name == "metadata.yaml":
         path = path.parent
-    if path.is_dir() or path.name.endswith(ROS1_ENDINGS + ROS2_ENDINGS):
-        return Bag(path, events_topic, image_topic)
-    suffix, frames = path.suffix.lower(), image_topic != ""
-    if suffix == ".aedat4":
-        return Aedat4(path, frames)
+    suffix, frames = "" if path.is_dir() else path.suffix.lower(), image_topic != ""
+    if suffix == ".aedat4" or (suffix == ".aedat" and _starts_with(path, b"#!AER-DAT4")):
+        from hmnet_ros.recordings.aedat4 import Aedat4
+
+        return Aedat4(path, events_topic, image_topic)
+    if suffix in (".aedat", ".aedat2"):
+        from hmnet_ros.recordings.aedat2 import Aedat2
+
+        return Aedat2(path, sensor)
     if suffix in (".raw", ".dat"):
+        from hmnet_ros.recordings.prophesee import Prophesee
+
         return Prophesee(path, sensor)
     if suffix in (".h5", ".hdf5"):
+        from hmnet_ros.recordings.hdf5 import Hdf5
+
         return Hdf5(path, events_topic, frames, sensor, time_unit)
     if suffix in (".npy", ".npz"):
+        from hmnet_ros.recordings.arrays import Arrays
+
         return Arrays(path, sensor, time_unit)
+    if suffix in (".txt", ".csv", ".tsv"):
+        from hmnet_ros.recordings.tables import Table
+
+        return Table(path, frames, sensor, time_unit)
+    from hmnet_ros.recordings.bags import Bag
+    from hmnet_ros.recordings.storage.parts import ROS1_ENDINGS, ROS2_ENDINGS
+
+    if path.is_dir() or path.name.endswith(ROS1_ENDINGS + ROS2_ENDINGS):
+        return Bag(path, events_topic, image_topic)
     raise RecordingError(f"{path} is not {FORMATS}")
+
+
+def _starts_with(path: Path, magic: bytes) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(magic)) == magic

@@ -1,7 +1,8 @@
-"""The unit of a column of times, which NumPy and HDF5 files do not state."""
+"""The unit of a column of times, which NumPy, HDF5 and text files seldom state."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any
@@ -15,6 +16,12 @@ from hmnet_ros.events import MS, SECOND, Events
 END_OF_TIME_NS = 2**31 * SECOND
 """The first time that a ROS stamp cannot hold."""
 _REMEDY = f"set time_unit to one of {', '.join(UNITS_NS)}, as in --time-unit ns"
+_SPELLINGS = {
+    "s": r"s|secs?|seconds?",
+    "ms": r"ms|msecs?|millis(econds?)?",
+    "us": r"[u\u00b5\u03bc\ufffd]s(ecs?)?|micros(econds?)?",  # the last is Windows' micro sign
+    "ns": r"ns|nsecs?|nanos(econds?)?",
+}
 _COARSEST_FLOAT_NS = 100_000
 _MAX_CHUNKS_JUDGED = 64
 
@@ -26,6 +33,12 @@ _REFIRE_NS = (50_000, 50 * MS)
 _MAX_PIXEL_RATE_HZ = 150
 _DENSE_STEP_NS, _SPARSE_STEP_NS = 30_000, 500_000
 _LONG_NS = 60 * SECOND
+
+
+def unit_named(name: str) -> str | None:
+    """The unit in which a column's name ends, as in ``t_us`` or ``Time (s)``."""
+    last = re.split(r"[\s_./(\[-]", name.lower().strip(" )]"))[-1]
+    return next((unit for unit, words in _SPELLINGS.items() if re.fullmatch(words, last)), None)
 
 
 def nanoseconds(times: NDArray[Any], unit: str, assumed: bool = False) -> NDArray[np.int64]:
@@ -86,7 +99,7 @@ def check_pace(chunks: Iterable[Events], unit: str, sensor: tuple[int, int]) -> 
             raise ValueError(
                 f"with its times in {unit}, its pixels would fire faster than a sensor's: {_REMEDY}"
             )
-        steps = np.diff(events.t_ns)
+        steps = np.diff(np.sort(events.t_ns))
         step = float(np.median(steps[steps > 0])) if (steps > 0).any() else 0.0
         if step < _DENSE_STEP_NS or refire_ns < _REFIRE_NS[1]:
             return

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,14 +24,19 @@ def choose_topic(
 ) -> BagTopic | None:
     """The topic of that name, or else the only one of these types."""
     fitting = {topic.name: topic for topic in found.values() if topic.type in types}
-    if name is None and len(fitting) <= 1:
-        return next(iter(fitting.values()), None)
-    if name not in fitting:
+    return fitting[choose_name(path, fitting, name, option)] if fitting or name else None
+
+
+def choose_name(path: Path, names: Collection[str], name: str | None, option: str) -> str:
+    """The name if it is among these, or the only one of them if none is asked for."""
+    if name is None and len(names) == 1:
+        return next(iter(names))
+    if name is None or name not in names:
         cause = f"has no {option} {name}" if name else "has several cameras"
         raise RecordingError(
-            f"{path} {cause}: set {option} to one of: {', '.join(fitting) or 'none'}"
+            f"{path} {cause}: set {option} to one of: {', '.join(names) or 'none'}"
         )
-    return fitting[name]
+    return name
 
 
 def beside(events_topic: str, name: str) -> str:
@@ -59,7 +64,7 @@ def is_own_frame(
     camera: CameraStream, topic: BagTopic, header: Header, pixels: NDArray[np.uint8]
 ) -> bool:
     """Whether an image on a candidate topic can be from the sensor that gave the events."""
-    if camera.encoding == "evt3":  # Prophesee's sensors take no frames
+    if camera.encoding.startswith("evt"):  # Prophesee's sensors take no frames
         return False
     if pixels.ndim == 3 and not topic.name.removesuffix("/compressed").endswith(_DRIVER_NAMES):
         return False

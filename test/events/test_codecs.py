@@ -45,15 +45,27 @@ def test_evt3_is_the_same_wherever_it_is_cut_and_across_its_wrap(seed):
     assert rows(Events.join(parts)) == rows(events)
 
 
+@pytest.mark.parametrize("legacy", [False, True])
+def test_evt21_reads_vectors_in_either_order_of_halves_and_waits_for_the_time(legacy):
+    vector = (1 << 28 | 5 << 22 | 64 << 11 | 7) << 32 | 0x8000_0003
+    words = np.array([vector, (8 << 28 | 2) << 32, 0xA << 60 | 1, vector], np.uint64)
+    words, decoder = words << 32 | words >> 32 if legacy else words, PayloadDecoder()
+    parts = [decode("evt21", [word], decoder=decoder) for word in words]
+    assert rows(Events.join(parts)) == [[133_000, x, 7, 1] for x in (64, 65, 95)]
+    decoder.note_loss()
+    assert not decode("evt21", [words[0]], decoder=decoder)
+
+
 @pytest.mark.parametrize("encoding", WORD_TYPES)
 def test_random_bytes_decode_to_well_formed_events(encoding):
     payload = np.random.default_rng(0).integers(256, size=80_000, dtype=np.uint8)
+    payload[:8] = 0, 0, 0, 0, 0, 0, 0, 0x80  # evt21 waits for a well-formed time
     events = PayloadDecoder().decode(encoding, payload, 0)
     assert len(events) > 1000
     assert set(events.p.tolist()) == {0, 1}
 
 
-@pytest.mark.parametrize(("encoding", "cause"), [("evt2", "not one of"), ("libcaer", "8-byte")])
+@pytest.mark.parametrize(("encoding", "cause"), [("evt4", "not one of"), ("libcaer", "8-byte")])
 def test_bad_payloads_are_named(encoding, cause):
     with pytest.raises(MessageError, match=cause):
         PayloadDecoder().decode(encoding, np.zeros(12, np.uint8), 0)

@@ -99,13 +99,19 @@ def test_the_messages_in_a_write_ahead_log_are_read(tmp_path, caplog):
     assert "left live.db3-wal" in caplog.text
 
 
-@pytest.mark.parametrize("metadata", [None, b"", b"rosbag2_bagfile_information: {vers"])
-def test_all_parts_are_read_in_order_without_sound_metadata(metadata, tmp_path, caplog):
-    (bag := tmp_path / "bag").mkdir()
+@pytest.fixture(scope="module")
+def parts(tmp_path_factory):
+    folder, bag = tmp_path_factory.mktemp("parts"), tmp_path_factory.mktemp("bag")
     for i in range(12):
-        part = write_storage(tmp_path / f"bag_{i}", "sqlite", BAG_MESSAGES[5 * i : 5 * i + 5])
+        part = write_storage(folder / f"bag_{i}", "sqlite", BAG_MESSAGES[5 * i : 5 * i + 5])
         shutil.move(part / f"bag_{i}.db3", bag)
     (bag / "bag_12.db3").touch()
+    return bag
+
+
+@pytest.mark.parametrize("metadata", [None, b"", b"rosbag2_bagfile_information: {vers"])
+def test_all_parts_are_read_in_order_without_sound_metadata(metadata, parts, tmp_path, caplog):
+    bag = shutil.copytree(parts, tmp_path / "bag")
     if metadata is not None:
         (bag / "metadata.yaml").write_bytes(metadata)
     assert share_read(bag) == 1
