@@ -15,6 +15,16 @@ def peak_memory_bytes() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
+def default_threads() -> int:
+    """One for each physical core that this process may use, and no more than OMP_NUM_THREADS."""
+    cores = set()
+    for cpu in os.sched_getaffinity(0):
+        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        cores.add(siblings.read_text() if siblings.exists() else str(cpu))
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(len(cores), int(limit) if limit.isdecimal() else 0) or len(cores)
+
+
 class CoreShare:
     """Divides the cores equally among the nodes that have the same CPU affinity.
 
