@@ -12,7 +12,8 @@ include(cmake/stand_ins.cmake)
 
 # rosidl has already installed a Python package of this name, so ours joins it file by file.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
-  "${PROJECT_NAME}/*.py" "${PROJECT_NAME}/*.safetensors" "${PROJECT_NAME}/*.yaml")
+  "${PROJECT_NAME}/*.py" "${PROJECT_NAME}/*.safetensors" "${PROJECT_NAME}/*.yaml"
+  "${PROJECT_NAME}/*.onnx")
 list(REMOVE_ITEM sources "${PROJECT_NAME}/__init__.py")
 foreach(source IN LISTS sources)
   get_filename_component(folder "${source}" DIRECTORY)

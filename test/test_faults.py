@@ -8,7 +8,6 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-import torch
 from bench import Bench, driver
 from support import EPOCH, ROOT, packet, random_events, run_all, same_results, serialised
 
@@ -86,7 +85,7 @@ def test_noise_with_hot_pixels_gives_no_lasting_detection(seed):
 def test_a_non_finite_memory_is_reset_and_never_shown(model, tuned, level):
     perceiver = Perceiver(model, 64, 48, device="cpu", tuned=tuned, threads=1)
     perceiver.feed(random_events(0, 150))
-    perceiver._state.z[level] = torch.full_like(perceiver._state.z[level], torch.nan)
+    perceiver._state.tensors[f"z{level + 1}"] = perceiver._state.tensors[f"z{level + 1}"] * np.nan
     results = perceiver.feed(random_events(150, 500))
     assert perceiver.counters.faults() == {"non_finite_outputs": 1}
     assert results[-1].t_ns == 495 * MS

@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from hmnet_ros.cli import arguments as shared
 from hmnet_ros.common.files import refuse_existing
@@ -19,13 +18,10 @@ from hmnet_ros.common.options import ModelOptions
 from hmnet_ros.common.settings import Settings, setting
 from hmnet_ros.common.tasks import TASKS
 from hmnet_ros.errors import MessageError
-from hmnet_ros.events.camera import CameraStream
-from hmnet_ros.events.data import MAX_SIDE
-from hmnet_ros.events.messages import EVENT_LAYOUTS
-from hmnet_ros.inference.benchmark import Timing, central_box, time_engine
-from hmnet_ros.inference.factory import create_engine
-from hmnet_ros.models.zoo import load_model
-from hmnet_ros.recordings import Recording
+
+if TYPE_CHECKING:
+    from hmnet_ros.inference.benchmark import Timing
+    from hmnet_ros.recordings import Recording
 
 _MAX_MESSAGES = 1000
 
@@ -34,8 +30,8 @@ _MAX_MESSAGES = 1000
 class Load(Settings):
     """The random input on which a model is timed when no recording is given."""
 
-    width: int = setting(346, "The width of the sensor to simulate.", "px", (1, MAX_SIDE))
-    height: int = setting(260, "The height of the sensor to simulate.", "px", (1, MAX_SIDE))
+    width: int = setting(346, "The width of the sensor to simulate.", "px", (1, 1e5))
+    height: int = setting(260, "The height of the sensor to simulate.", "px", (1, 1e5))
     event_rate: float = setting(
         1.0, "How many million random events to feed per second.", "million/s", (0.001, 100)
     )
@@ -55,9 +51,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from hmnet_ros.models.zoo import read_specs
+
     options = shared.read_settings(arguments, ModelOptions)
     load = shared.read_settings(arguments, Load)
-    task = arguments.task or load_model(options.model_name()).spec.task
+    task = arguments.task or next(iter(read_specs(options.model_name())))
     if arguments.recording is None:
         _bench_model(options, task, load, arguments.plot)
     else:
@@ -70,6 +68,7 @@ def _bench_node(options: ModelOptions, task: str, arguments: Namespace) -> None:
     rate = _decoding_rate(recording) / 1e6
     print(f"decoding   {rate:.0f} million events/s on one core", flush=True)
 
+    from hmnet_ros.inference.benchmark import central_box
     from hmnet_ros.nodes.core.replay import play_through_nodes
 
     sensor = recording.width, recording.height
@@ -81,13 +80,17 @@ def _bench_node(options: ModelOptions, task: str, arguments: Namespace) -> None:
 
 def _bench_model(options: ModelOptions, task: str, load: Load, plot: Path | None) -> None:
     """Time the model on random events, with the plain and with the tuned operators."""
+    from hmnet_ros.models.zoo import has_torch, is_exported
+
     if plot:
         refuse_existing(plot)
+    has_plain = has_torch() and not is_exported(options.model_name(task))
+    paths = ("plain", "tuned") if has_plain else ("tuned",)
     title = f"{Path(options.model_name(task)).name}, {load.width}x{load.height}, "
     title += f"{load.event_rate:g} million events/s"
-    print(f"{title:56}{'plain':>10}{'tuned':>10}", flush=True)
+    print(f"{title:56}" + "".join(f"{name:>10}" for name in paths), flush=True)
     steps_ms, columns = {}, []
-    for name in ("plain", "tuned"):  # each in a fresh process, so that start and memory are its own
+    for name in paths:  # each in a fresh process, so that start and memory are its own
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
             started_s, chosen = time.time(), replace(options, tuned=name == "tuned")
             timing = process.submit(_time, chosen, task, load).result()
@@ -102,6 +105,9 @@ def _bench_model(options: ModelOptions, task: str, load: Load, plot: Path | None
 
 
 def _time(options: ModelOptions, task: str, load: Load) -> Timing:
+    from hmnet_ros.inference.benchmark import time_engine
+    from hmnet_ros.inference.factory import create_engine
+
     if TASKS[task].needs_target:  # use a threshold at which the target is never lost
         options = replace(options, score_threshold=1e-9)
     engine = create_engine(options, [task], load.width, load.height)
@@ -109,6 +115,8 @@ def _time(options: ModelOptions, task: str, load: Load) -> Timing:
 
 
 def _figures(timing: Timing, started_s: float) -> dict[str, float]:
+    import numpy as np
+
     ms = timing.steps_ms
     return {
         "mean step, ms": ms.mean(),
@@ -122,6 +130,9 @@ def _figures(timing: Timing, started_s: float) -> dict[str, float]:
 
 def _decoding_rate(recording: Recording) -> float:
     """Events per second, in the best of five passes over the first messages."""
+    from hmnet_ros.events.camera import CameraStream
+    from hmnet_ros.events.messages import EVENT_LAYOUTS
+
     everything = (bag_message.message for bag_message in recording.messages())
     messages = list(islice((m for m in everything if m.type in EVENT_LAYOUTS), _MAX_MESSAGES))
     rates = []

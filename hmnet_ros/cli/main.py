@@ -26,6 +26,7 @@ COMMANDS = {
     "simulate": "Write a ROS 2 bag of simulated events, from a generated scene or from a video.",
     "label": "Label a recording with a teacher model, so that you can train on it.",
     "train": "Train a model on generated scenes, a dataset or your own labelled recordings.",
+    "export": "Write a model as ONNX graphs with a manifest, to run it without PyTorch.",
     "eval": "Measure a model's accuracy on generated scenes or on a dataset.",
 }
 """Each command is a module here with ``add_arguments`` and ``run``. Only the chosen one is

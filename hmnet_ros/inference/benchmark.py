@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import time
-from collections import defaultdict
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import nn
 
 from hmnet_ros.common.system import peak_memory_bytes
 from hmnet_ros.events import MS, SECOND, STEP_NS, Events, Frame
 from hmnet_ros.inference import AnyEngine, Follower, Perceiver, Result
-from hmnet_ros.models.hmnet import WARM_UP_STEPS, HMNet
+from hmnet_ros.models.hmnet import WARM_UP_STEPS
 
 FRAME_NS = 40 * MS
+_STAGES = {
+    "event_write": "event write",
+    **{f"memories.{level}": f"z{level + 1}" for level in range(3)},
+    "encoder": "image encoder",
+    "image_write": "image write",
+    "details": "frame detail",
+    "heads": "neck and head",
+}
+"""By how the names of their operators start."""
 
 
 @dataclass(frozen=True)
@@ -45,14 +53,13 @@ def time_engine(engine: AnyEngine, events_per_s: float, steps: int) -> Timing:
         step_ns, warm_up = STEP_NS, WARM_UP_STEPS + 1
     count = round(events_per_s * step_ns / SECOND)
     pixels = rng.integers(256, size=(height, width), dtype=np.uint8)
-    stages = _stages(engine.network)
-    spent_ms = _watch(stages)
+    spent_ns = engine.spent_ns if isinstance(engine, Perceiver) else Counter()
     times_ms, first_result_s = [], np.inf
     for step in range(warm_up + steps):
         start_ns = step * step_ns
         events = Events.random(rng, count, (start_ns, start_ns + step_ns), engine.sensor)
         if step == warm_up:
-            spent_ms.clear()
+            spent_ns.clear()
         results: list[Result] = []
         started_ns = time.perf_counter_ns()
         if start_ns % FRAME_NS == 0:
@@ -62,35 +69,11 @@ def time_engine(engine: AnyEngine, events_per_s: float, steps: int) -> Timing:
         if results:
             first_result_s = min(first_result_s, time.time())
     steps_ms = np.array(times_ms[warm_up:])
-    stages_ms = {name: spent_ms[name] / steps for name in stages}
-    stages_ms["all else"] = steps_ms.mean() - sum(stages_ms.values())
-    return Timing(steps_ms, stages_ms, first_result_s, peak_memory_bytes())
-
-
-def _stages(network: nn.Module) -> dict[str, list[nn.Module]]:
-    """The modules that do each part of a step."""
-    if not isinstance(network, HMNet):
-        return {"network": [network]}
-    backbone = network.backbone
-    levels = {f"z{i}": list(level.children()) for i, level in enumerate(backbone.levels, 1)}
-    of_frames = {
-        "image encoder": backbone.encoder,
-        "image write": backbone.image_write,
-        "frame detail": next(iter(backbone.details.values()), None),
+    by_stage = {
+        stage: sum(ns for operator, ns in spent_ns.items() if operator.startswith(start))
+        for start, stage in _STAGES.items()
     }
-    images = {name: [module] for name, module in of_frames.items() if module is not None}
-    head = {"neck and head": [network.head]}
-    return {"event write": [backbone.event_write], **levels, **images, **head}
-
-
-def _watch(stages: dict[str, list[nn.Module]]) -> dict[str, float]:
-    spent_ms: dict[str, float] = defaultdict(float)
-
-    def stamp(name: str, sign: int) -> None:
-        spent_ms[name] += sign * time.perf_counter_ns() / MS
-
-    for name, modules in stages.items():
-        for module in modules:
-            module.register_forward_pre_hook(lambda *_, name=name: stamp(name, -1))
-            module.register_forward_hook(lambda *_, name=name: stamp(name, 1))
-    return spent_ms
+    stages_ms = {stage: ns / MS / steps for stage, ns in by_stage.items() if ns}
+    if stages_ms:
+        stages_ms["all else"] = steps_ms.mean() - sum(stages_ms.values())
+    return Timing(steps_ms, stages_ms, first_result_s, peak_memory_bytes())

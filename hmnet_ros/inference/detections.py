@@ -7,12 +7,11 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
 from hmnet_ros.common.jit import kernel
 from hmnet_ros.inference.multi_object_tracker import MultiObjectTracker
 from hmnet_ros.models.hmnet import ModelSpec
-from hmnet_ros.models.hmnet.detection import OBJECT, anchors
+from hmnet_ros.models.hmnet.architecture import OBJECT, candidate_cells
 
 Floats = NDArray[np.float32]
 
@@ -117,14 +116,13 @@ class BoxDecoder:
     ) -> None:
         self._objects = objects
         arch = spec.architecture
-        self._anchors = anchors(grid, arch.head_stride * scale, arch.candidate_levels).numpy()
+        self._anchors = candidate_cells(grid, arch.head_stride * scale, arch.candidate_levels)
         self._corner = np.array(sensor * 2, np.float32)
         self._nms_iou, self._votes = float(spec.nms_iou), arch.pyramid > 0
 
-    def __call__(self, t_ns: int, raw: Tensor, threshold: float) -> Detections:
+    def __call__(self, t_ns: int, raw: Floats, threshold: float) -> Detections:
         """``raw`` is (candidates, 5 + classes)."""
-        # Candidates are few, so one copy and a compiled loop beat the launches of a device's NMS.
-        candidates = np.ascontiguousarray(raw.cpu().numpy())
+        candidates = np.ascontiguousarray(raw)
         boxes, scores, class_ids = _select(
             candidates, self._anchors, self._corner, float(threshold), self._nms_iou, self._votes
         )

@@ -2,27 +2,65 @@
 
 from __future__ import annotations
 
-import os
 import re
 import warnings
-
-import torch
+from typing import TYPE_CHECKING, NamedTuple
 
 from hmnet_ros.errors import SettingError
-from hmnet_ros.models.zoo import BUNDLED
+from hmnet_ros.models.zoo import BUNDLED, ModelName, has_torch, is_exported
+
+if TYPE_CHECKING:
+    import torch
+
+_NUMBER = r"(:(0|[1-9]\d?))?"
+_DEVICE = re.compile(
+    r"(?P<kind>auto|cpu|cuda|tensorrt|openvino)(?P<provider>ExecutionProvider)?(?P<which>:.+)?",
+    re.IGNORECASE,
+)
+_WHICH = {"cuda": _NUMBER, "tensorrt": _NUMBER, "openvino": r"(:(CPU|GPU|NPU)(\.\d)?)?"}
+"""What may follow the kind of a device, to tell one from another."""
 
 
-def choose_device(name: str, model: str | os.PathLike[str] | None = None) -> torch.device:
-    """The device for ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+class Placement(NamedTuple):
+    device: str
+    is_provider: bool
+    """Whether it must be ONNX Runtime that runs the model there."""
 
-    ``auto`` is the CPU if ``model`` names a bundled model, and otherwise CUDA where it works.
+
+def place(name: str, model: ModelName) -> Placement:
+    """Where an engine runs a model.
+
+    ``cuda`` is ONNX Runtime's provider for an exported model or without torch, and else torch's.
+
+    Raises:
+        SettingError: If the name is unknown, or torch's device does not work.
+    """
+    match = _DEVICE.fullmatch(name)
+    kind, which = (match["kind"].lower(), match["which"] or "") if match else ("", "")
+    if not (match and re.fullmatch(_WHICH.get(kind, ""), which)):
+        raise SettingError(
+            "device must be auto, cpu, cuda, tensorrt or openvino, or such as cuda:1 or "
+            f"openvino:GPU, not {name!r}"
+        )
+    without_torch = is_exported(model) or not has_torch()
+    if kind == "cpu" or (kind == "auto" and (without_torch or model in BUNDLED)):
+        return Placement("cpu", bool(match["provider"]))
+    if kind == "auto" or (kind == "cuda" and not (without_torch or match["provider"])):
+        return Placement(str(choose_device(kind + which)), False)
+    return Placement(kind + which, True)
+
+
+def choose_device(name: str) -> torch.device:
+    """torch's device for ``auto``, ``cpu``, ``cuda`` or ``cuda:N``. ``auto`` is CUDA if it works.
 
     Raises:
         SettingError: If the name is none of those, or that device does not work.
     """
+    import torch
+
     if name == "auto":
-        return torch.device("cpu" if model in BUNDLED or _cuda_failure("cuda") else "cuda")
-    if not re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", name):
+        return torch.device("cpu" if _cuda_failure("cuda") else "cuda")
+    if not re.fullmatch(f"cpu|cuda{_NUMBER}", name):
         raise SettingError(f"device must be auto, cpu, cuda or cuda:N, not {name!r}")
     if name != "cpu" and (failure := _cuda_failure(name)):
         raise SettingError(
@@ -34,6 +72,8 @@ def choose_device(name: str, model: str | os.PathLike[str] | None = None) -> tor
 
 def _cuda_failure(name: str) -> str | None:
     """Why a kernel does not run there. torch counts GPUs that it has no driver or kernels for."""
+    import torch
+
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # they repeat the error, over many lines

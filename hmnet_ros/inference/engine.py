@@ -8,9 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
-import torch
-from torch import nn
-
 from hmnet_ros.errors import SettingError
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.events.counters import Counters
@@ -63,9 +60,8 @@ class Engine(ABC, Generic[ResultT, SpecT]):
     that it can check between steps whether it is falling behind.
     """
 
-    network: nn.Module
     sensor: tuple[int, int]
-    device: torch.device
+    device: str
     counters: Counters
 
     def __init__(self, specs: Mapping[str, SpecT]) -> None:

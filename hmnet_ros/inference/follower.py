@@ -40,7 +40,6 @@ class Follower(Engine[Track, TrackerSpec]):
     def __init__(self, tracker: Tracker, counters: Counters | None = None) -> None:
         super().__init__({tracker.spec.task: tracker.spec})
         self._tracker, self.counters = tracker, counters or Counters()
-        self.network = tracker.network
         self.sensor, self.device = tracker.sensor, tracker.device
         self.configure(score_threshold=tracker.score_threshold)
         self.reset()

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import cache
+from typing import ClassVar
 
 import cv2
 import numpy as np
-import torch.nn.functional as F
 from numpy.typing import NDArray
-from torch import Tensor
 
+from hmnet_ros.common.jit import kernel
+from hmnet_ros.inference.backends.network import Floats
 from hmnet_ros.models.hmnet import ModelSpec
 
-Planes = Tensor | Iterator[NDArray[Any]]
-"""A map at the sensor's size: whole on a GPU, and plane by plane on a CPU, where that is faster."""
+_Neighbours = tuple[NDArray[np.uint32], NDArray[np.uint32], Floats]
+"""For each pixel along a side: the cell before it, the cell after it, and the latter's weight."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,34 +45,40 @@ class Depth:
             object.__setattr__(self, "relative", share.astype(np.float32))
 
 
-def _labels(t_ns: int, planes: Planes, *_: object) -> Segmentation:
-    if isinstance(planes, Tensor):
-        return Segmentation(t_ns, planes.argmax(0).byte().cpu().numpy())
-    best = np.ascontiguousarray(next(planes))
-    labels = np.zeros(best.shape, np.uint8)
-    for label, plane in enumerate(planes, 1):
-        np.maximum(labels, (plane > best).view(np.uint8) * np.uint8(label), out=labels)
-        np.maximum(best, plane, out=best)
-    return Segmentation(t_ns, labels)
+@cache
+def _neighbours(cells: int, stretched: int, pixels: int) -> _Neighbours:
+    places = ((np.arange(pixels) + 0.5) * cells / stretched - 0.5).clip(0, cells - 1)
+    before = places.astype(np.uint32)
+    return before, np.minimum(before + 1, cells - 1), (places - before).astype(np.float32)
 
 
-def _depth(t_ns: int, planes: Planes, spec: ModelSpec, focal_px: float | None) -> Depth:
-    """``focal_px`` is in the model's pixels."""
-    logits = planes[0].cpu().numpy() if isinstance(planes, Tensor) else next(planes)
-    relative = (np.tanh(logits / 2) + 1) / 2
-    near_m, far_m = spec.depth_range_m
-    gain = 1.0
-    if spec.lens:
-        if focal_px is None:
-            return Depth(t_ns, None, relative)
-        gain = focal_px / (spec.lens * spec.sensor[0])
-    return Depth(t_ns, gain * far_m * np.exp(math.log(far_m / near_m) * (relative - 1)), relative)
-
-
-_READERS: dict[str, Callable[[int, Planes, ModelSpec, float | None], Segmentation | Depth]] = {
-    "segmentation": _labels,
-    "depth": _depth,
-}
+@kernel
+def _largest(logits: Floats, down: _Neighbours, across: _Neighbours) -> NDArray[np.uint8]:
+    """The class with the largest interpolated logit. Where four cells agree, it is theirs."""
+    classes, rows, columns = logits.shape
+    winners, best = np.zeros((rows, columns), np.uint8), logits[0].copy()
+    for label in range(1, classes):
+        for row in range(rows):
+            for column in range(columns):
+                wins = logits[label, row, column] > best[row, column]
+                winners[row, column] = label if wins else winners[row, column]
+                best[row, column] = logits[label, row, column] if wins else best[row, column]
+    labels, values = np.empty((len(down[0]), len(across[0])), np.uint8), np.empty(classes)
+    for y in range(len(labels)):
+        top, bottom, lower = down[0][y], down[1][y], down[2][y]
+        for x in range(labels.shape[1]):
+            left, right, later = across[0][x], across[1][x], across[2][x]
+            winner = winners[top, left]
+            if winner == winners[top, right] == winners[bottom, left] == winners[bottom, right]:
+                labels[y, x] = winner
+                continue
+            for label in range(classes):
+                a, b = logits[label, top, left], logits[label, bottom, left]
+                a += (logits[label, top, right] - a) * later
+                b += (logits[label, bottom, right] - b) * later
+                values[label] = a + (b - a) * lower
+            labels[y, x] = values.argmax()
+    return labels
 
 
 class MapDecoder:
@@ -80,23 +87,35 @@ class MapDecoder:
     def __init__(
         self, spec: ModelSpec, grid: tuple[int, int], sensor: tuple[int, int], scale: int
     ) -> None:
-        self._spec, self._sensor, self._read = spec, sensor, _READERS[spec.task]
-        self._scale = scale
+        self._spec, self._sensor, self._scale = spec, sensor, scale
         cell = spec.architecture.head_stride * scale
         # The grid overhangs the sensor. The published models squeeze it to fit; ours cut it.
         self._size = (grid[1] * cell, grid[0] * cell) if spec.architecture.subcells > 1 else sensor
 
     def __call__(
-        self, t_ns: int, raw: Tensor, focal_px: float | None = None
+        self, t_ns: int, raw: Floats, focal_px: float | None = None
     ) -> Segmentation | Depth:
         """``raw`` is (outputs, rows, columns), and ``focal_px`` is in the sensor's pixels."""
-        planes = self._on_cpu(raw) if raw.is_cpu else self._on_device(raw)
-        return self._read(t_ns, planes, self._spec, focal_px and float(focal_px) / self._scale)
+        return self._READERS[self._spec.task](self, t_ns, raw, focal_px)
 
-    def _on_device(self, raw: Tensor) -> Tensor:
-        width, height = self._sensor
-        return F.interpolate(raw[None], self._size[::-1], mode="bilinear")[0, :, :height, :width]
+    def _labels(self, t_ns: int, raw: Floats, _: float | None) -> Segmentation:
+        across, down = map(_neighbours, raw.shape[:0:-1], self._size, self._sensor)
+        return Segmentation(t_ns, _largest(np.ascontiguousarray(raw), down, across))
 
-    def _on_cpu(self, raw: Tensor) -> Iterator[NDArray[Any]]:
-        width, height = self._sensor
-        return (cv2.resize(x, self._size)[:height, :width] for x in raw.contiguous().numpy())
+    def _depth(self, t_ns: int, raw: Floats, focal_px: float | None) -> Depth:
+        (width, height), spec = self._sensor, self._spec
+        halved = cv2.resize(raw[0] / 2, self._size)[:height, :width]
+        relative = (np.tanh(halved) + 1) / 2
+        near_m, far_m = spec.depth_range_m
+        if spec.lens and focal_px is None:
+            return Depth(t_ns, None, relative)
+        gain = (
+            focal_px / self._scale / (spec.lens * spec.sensor[0]) if spec.lens and focal_px else 1
+        )
+        depth_m = np.float32(gain * far_m) * np.exp(math.log(far_m / near_m) * (relative - 1))
+        return Depth(t_ns, depth_m, relative)
+
+    _READERS: ClassVar[dict[str, Callable[..., Segmentation | Depth]]] = {
+        Segmentation.task: _labels,
+        Depth.task: _depth,
+    }

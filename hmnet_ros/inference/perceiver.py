@@ -2,41 +2,36 @@
 
 from __future__ import annotations
 
-import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
-from torch import Tensor
 
 from hmnet_ros.common.tasks import parse_tasks
-from hmnet_ros.errors import ModelError
 from hmnet_ros.events import SECOND, STEP_NS, Events, Frame
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.data import check_sensor
 from hmnet_ros.events.noise import NoiseFilter
 from hmnet_ros.events.synchronizer import FrameQueue
 from hmnet_ros.events.windows import Window, Windower
-from hmnet_ros.inference.backends.tuning import tune_hmnet
+from hmnet_ros.inference.backends.network import Floats, warm_up
 from hmnet_ros.inference.detections import BoxDecoder, Detections
-from hmnet_ros.inference.devices import choose_device
-from hmnet_ros.inference.engine import Engine
+from hmnet_ros.inference.engine import Engine, EngineSettings
+from hmnet_ros.inference.loading import load_network
 from hmnet_ros.inference.maps import Depth, MapDecoder, Segmentation
 from hmnet_ros.inference.multi_object_tracker import MultiObjectTracker
 from hmnet_ros.inference.rate_limiter import RateLimiter
-from hmnet_ros.models.hmnet import (
-    CYCLE,
-    WARM_UP_STEPS,
-    Z3_DELAY_STEPS,
-    InputStream,
-    ModelSpec,
-    batch_inputs,
-)
-from hmnet_ros.models.zoo import load_hmnet
+from hmnet_ros.models.hmnet import CYCLE, WARM_UP_STEPS, InputStream, ModelSpec
+from hmnet_ros.models.zoo import ModelName
+
+_SNAPSHOT_LIFE_NS = 3 * CYCLE * STEP_NS
+"""From when a snapshot is taken until the next is shown, with frames at 10 a second or more."""
 
 Perception = Detections | Segmentation | Depth
 
-Decoder = Callable[[int, Tensor], Perception]
+Decoder = Callable[[int, Floats], Perception]
 """Turns a head's raw output at some time into a result."""
 
 
@@ -46,30 +41,30 @@ class Perceiver(Engine[Perception, ModelSpec]):
     Results are :class:`Detections`, :class:`Segmentation` or :class:`Depth`, by each head's task.
 
     Args:
-        model: A name from the zoo, or a checkpoint's path.
+        model: A name from the zoo, or the path of a checkpoint or of an exported folder.
         width: Of the sensor, in pixels.
         height: Likewise.
         tasks: Which of the model's heads to run. By default, all of them.
         focal_px: The camera's focal length in its own pixels. Most depth models need it for metres.
-        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``. ``auto`` is the CPU for a bundled model,
-            and CUDA, where it works, for any other.
+        device: ``auto``, ``cpu``, ``cuda``, ``tensorrt`` or ``openvino``. ``auto`` is the CPU for a
+            bundled or an exported model, and CUDA, where it works, for any other.
         tuned: Swap in faster operators. False runs the plain torch modules in float32.
         score_threshold: The lowest score of a box. By default, the model's own.
         start_ns: The first window's start. By default, the first event's time.
         output_rate: Results per second of event time. By default, one for every step.
-        threads: For the tuned CPU path. By default, as many as torch uses. With a published model
+        threads: For the tuned CPU path. By default, one for each core. With a published model
             this sets torch's number for the whole process, and has it keep freed memory for reuse.
         noise_filter: Cleans each window before the model sees it.
         counters: A tally to add to, instead of a new one.
 
     Raises:
-        ModelError: If the model cannot be had, or the tuned CUDA path fails its check.
+        ModelError: If the model cannot be had, or it fails its check on the device.
         SettingError: If an argument is out of range.
     """
 
     def __init__(
         self,
-        model: str | os.PathLike[str],
+        model: ModelName,
         width: int,
         height: int,
         *,
@@ -86,11 +81,16 @@ class Perceiver(Engine[Perception, ModelSpec]):
     ) -> None:
         self.sensor = width, height = int(width), int(height)
         check_sensor(width, height)
-        self.device = choose_device(device, model)
-        self._model = load_hmnet(model, self.sensor).requires_grad_(False).to(self.device)
-        self._model.with_tasks(_chosen_tasks(model, [*self._model.specs], tasks))
-        self.network = self._model
-        super().__init__(self._model.specs)
+        EngineSettings(score_threshold, output_rate, focal_px=focal_px)  # before any download
+        named = (
+            []
+            if tasks is None
+            else parse_tasks(tasks if isinstance(tasks, str) else ",".join(tasks))
+        )
+        threshold = partial(self.threshold_of, Detections.task)
+        self.network = load_network(model, named, self.sensor, device, tuned, threads, threshold)
+        self.device = self.network.device
+        super().__init__(self.network.specs)
         self.configure(
             score_threshold=score_threshold,
             output_rate=output_rate,
@@ -98,12 +98,8 @@ class Perceiver(Engine[Perception, ModelSpec]):
             focal_px=focal_px,
         )
         self.scale = self.spec.scale(width, height)
-        self._size = -(-width // self.scale), -(-height // self.scale)
-        self._grid = self.spec.architecture.grid(*self._size)
-        self._initial = self._model.backbone.initial_state(1, self._grid, Z3_DELAY_STEPS)
         if tuned:
-            raw = tune_hmnet(self._model, self._size, threads, lambda: self.score_threshold)
-            self._compile_loops(raw)
+            self._compile_loops()
         self.counters = counters or Counters()
         self.reset(start_ns)
 
@@ -117,6 +113,11 @@ class Perceiver(Engine[Perception, ModelSpec]):
         return bool(depth and depth.lens and self.settings.focal_px is None)
 
     @property
+    def spent_ns(self) -> Counter[str]:
+        """The calling thread's time in each operator so far, waits included."""
+        return self._state.spent_ns
+
+    @property
     def last_id(self) -> int:
         return self._objects.last_id
 
@@ -125,7 +126,7 @@ class Perceiver(Engine[Perception, ModelSpec]):
         self._windows = Windower(None if start_ns is None else int(start_ns), self.counters)
         self._frames = FrameQueue(self.counters)
         self._objects = MultiObjectTracker(last_id)
-        grid = self.spec.architecture.head_grid(*self._size)
+        grid = self.spec.architecture.head_grid(*self.network.size)
         self._decoders = {
             task: self._DECODERS[task](self, spec, grid) for task, spec in self.specs.items()
         }
@@ -154,29 +155,30 @@ class Perceiver(Engine[Perception, ModelSpec]):
         self._windows.discard()
 
     def _forget(self) -> None:
-        self._state = self._initial.copy()
-        self._inputs = InputStream(self.spec, self._size, self.scale)
+        self._state = self.network.initial_state()
+        self._inputs = InputStream(self.spec, self.network.size, self.scale)
         self._objects.forget()
         self._reset_noise_filter()
         self._frame_deadline_ns = 0
         self._rate_limiters = {task: RateLimiter() for task in self.specs}
 
-    def _compile_loops(self, raw: Tensor) -> None:
-        """Run the loops on either side of the network once, so that none is compiled live."""
+    def _compile_loops(self) -> None:
+        """Run the network and the loops around it once, so that none is compiled live."""
         self.counters = Counters()
         self.reset(start_ns=0)
         self.submit(Events.random(np.random.default_rng(0), 2000, (0, 2 * STEP_NS), self.sensor))
         for window in iter(self._windows.pop, None):
             self._denoised(window.events)
-        self._decoders[self.spec.task](0, raw.float())
+        for task, raw in warm_up(self.network).items():
+            self._decoders[task](0, raw)
         self.submit(Events([-SECOND], [0], [0], [0]))  # type: ignore[arg-type]
         self._windows.pop()
 
     def _step(self, window: Window) -> list[Perception]:
         self._advance(window)
         due = [] if self.warming_up else [task for task in self.specs if self._is_due(task, window)]
-        raws = {task: self._model(self._state, task)[0].float() for task in due}
-        if not all(_is_finite(raw) for raw in raws.values()):
+        raws = {task: self.network.head(self._state, task) for task in due}
+        if not all(np.isfinite(raw).all() for raw in raws.values()):
             self.counters.non_finite_outputs += 1
             self._forget()
             return []
@@ -200,9 +202,20 @@ class Perceiver(Engine[Perception, ModelSpec]):
             events = Events(events.t_ns, events.x // self.scale, events.y // self.scale, events.p)
         frame = self._frame(window)
         step = self._inputs.step(self._state, events, window.start_ns, window.end_ns, frame)
-        self._model.backbone.step(self._state, *batch_inputs([step], self._grid, self.device))
+        self.network.step(self._state, step, self._idle_tasks(window.end_ns))
         self.counters.steps += 1
         self.counters.widened_windows += window.end_ns - window.start_ns > STEP_NS
+
+    def _idle_tasks(self, t_ns: int) -> list[str]:
+        """Those that will give no result while a snapshot of this time is likely to be shown."""
+        if not self._state.takes_image:
+            return []
+        return [
+            task
+            for task, limiter in self._rate_limiters.items()
+            if task not in self.active_tasks
+            or limiter.is_early(t_ns + _SNAPSHOT_LIFE_NS, self._settings[task].output_rate)
+        ]
 
     def _frame(self, window: Window) -> Frame | None:
         if self._state.step % CYCLE == 1:
@@ -222,16 +235,3 @@ class Perceiver(Engine[Perception, ModelSpec]):
         "segmentation": _map_decoder,
         "depth": _map_decoder,
     }
-
-
-def _is_finite(raw: Tensor) -> bool:
-    return bool((np.isfinite(raw.numpy()) if raw.is_cpu else raw.isfinite()).all())
-
-
-def _chosen_tasks(model: object, heads: list[str], tasks: Sequence[str] | str | None) -> list[str]:
-    if tasks is None:
-        return heads
-    chosen = parse_tasks(tasks if isinstance(tasks, str) else ",".join(tasks))
-    if lacking := [task for task in chosen if task not in heads]:
-        raise ModelError(f"{model} is a model for {' and '.join(heads)}, not for {lacking[0]}")
-    return chosen

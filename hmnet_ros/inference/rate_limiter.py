@@ -15,6 +15,12 @@ class RateLimiter:
         self._credit_ns = 0.0
         self._beat: int | None = None
 
+    def is_early(self, t_ns: int, rate: float | None) -> bool:
+        """Whether the next result is known to come after this time."""
+        if not rate or self._last_ns is None:
+            return False
+        return t_ns - self._last_ns + self._credit_ns < SECOND / rate
+
     def is_due(self, t_ns: int, rate: float | None, phase_ns: int | None = None) -> bool:
         """With a phase, an instant is due if it is the first at or after the phase plus a whole
         number of periods.

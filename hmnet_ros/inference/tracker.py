@@ -3,28 +3,23 @@
 from __future__ import annotations
 
 import math
-import os
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 import cv2
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
-from torch import Tensor
 
 from hmnet_ros.errors import SettingError
 from hmnet_ros.events import MS, SECOND, Events, Frame
 from hmnet_ros.events.data import check_sensor
 from hmnet_ros.geometry.boxes import check_box
-from hmnet_ros.inference.backends.cpu import tracker_for_cpu
-from hmnet_ros.inference.backends.cuda import check_agreement, graphed
-from hmnet_ros.inference.devices import choose_device
+from hmnet_ros.inference.backends.network import Floats
 from hmnet_ros.inference.engine import check_threshold
+from hmnet_ros.inference.loading import load_tracker_network
 from hmnet_ros.models.ceutrack.architecture import SEARCH, TEMPLATE
 from hmnet_ros.models.ceutrack.crops import Box, Crop, clip_box
-from hmnet_ros.models.zoo import load_tracker
+from hmnet_ros.models.zoo import ModelName
 
 TrackState = Literal["waiting", "tracking", "lost"]
 
@@ -62,7 +57,7 @@ class Tracker:
     """Runs one CEUTrack on one camera. Each frame comes with the events since the frame before.
 
     Args:
-        model: ``track-nano``, or the path of our weights or of the authors' checkpoint.
+        model: ``track-nano``, or the path of a checkpoint or of an exported folder.
         width: Of the sensor, in pixels. Frames of another size are resized to it.
         height: Likewise.
         device: As for :class:`Perceiver`.
@@ -72,13 +67,13 @@ class Tracker:
         threads: As for :class:`Perceiver`.
 
     Raises:
-        ModelError: If the model cannot be had, or the tuned CUDA path fails its check.
+        ModelError: If the model cannot be had, or it fails its check on the device.
         SettingError: If an argument is out of range.
     """
 
     def __init__(
         self,
-        model: str | os.PathLike[str],
+        model: ModelName,
         width: int,
         height: int,
         *,
@@ -90,17 +85,13 @@ class Tracker:
         self.sensor = int(width), int(height)
         check_sensor(*self.sensor)
         check_threshold(score_threshold)
-        self.device = choose_device(device, model)
-        self._model = load_tracker(model).requires_grad_(False).to(self.device)
-        self.spec = spec = self._model.spec
+        self.network = load_tracker_network(model, device, tuned, threads)
+        self.spec = spec = self.network.spec
+        self.device = self.network.device
         self.score_threshold = spec.score_threshold if score_threshold is None else score_threshold
-        self.network: torch.nn.Module = self._model
         self.last_id = self.non_finite_outputs = 0
-        if tuned and self.device.type == "cpu":
-            self.network = tracker_for_cpu(self._model, threads or torch.get_num_threads())
+        if tuned:
             self._warm_up()
-        elif tuned:
-            self._tune_for_cuda()
         self.reset()
 
     def set_threshold(self, score_threshold: float) -> None:
@@ -121,7 +112,7 @@ class Tracker:
         """
         corners = np.array(check_box(box, self.sensor))
         crop = Crop(self.spec.architecture, corners, TEMPLATE, self.sensor)
-        self._template = self._model.template(*self._inputs(crop, frame, events))
+        self._template = self.network.template(*self._inputs(crop, frame, events))
         self.last_id += 1
         return self._see(Track(frame.t_ns, corners, 1.0, "tracking", self.last_id))
 
@@ -133,7 +124,7 @@ class Tracker:
         score = 0.0
         if not self._lost or 0 <= frame.t_ns - seen.t_ns <= _PATIENCE_NS:
             crop = Crop(self.spec.architecture, seen.box, SEARCH, self.sensor)
-            maps = self._maps(crop, frame, events).cpu().numpy()
+            maps = self._maps(crop, frame, events)
             if np.isfinite(maps).all():
                 box, score = crop.locate(maps)
                 if score >= self.score_threshold * (_RECOVERY if self._lost else 1):
@@ -156,26 +147,20 @@ class Tracker:
         self._seen, self._lost = replace(track, box=track.box.copy()), False
         return track
 
-    def _maps(self, crop: Crop, frame: Frame, events: Events) -> Tensor:
-        return self.network(self._template, *self._inputs(crop, frame, events))[0]
+    def _maps(self, crop: Crop, frame: Frame, events: Events) -> Floats:
+        return self.network.search(self._template, *self._inputs(crop, frame, events))[0]
 
-    def _inputs(self, crop: Crop, frame: Frame, events: Events) -> list[Tensor]:
+    def _inputs(self, crop: Crop, frame: Frame, events: Events) -> list[Floats]:
         pixels: NDArray[Any] = frame.pixels
         if pixels.shape[1::-1] != self.sensor:
             pixels = cv2.resize(pixels, self.sensor)
-        arrays = crop.normalised(crop.patch(pixels)), crop.voxels(events)
-        return [torch.from_numpy(array)[None].to(self.device) for array in arrays]
+        return [crop.normalised(crop.patch(pixels))[None], crop.voxels(events)[None]]
 
-    def _tune_for_cuda(self) -> None:
-        plain = self._warm_up()
-        self.network = graphed(deepcopy(self._model), self.device)
-        check_agreement(self._warm_up(), plain)
-
-    def _warm_up(self) -> Tensor:
-        """The maps for seeded noise. Afterwards, nothing is left to compile."""
+    def _warm_up(self) -> None:
+        """Track in seeded noise. Afterwards, nothing is left to compile."""
         rng = np.random.default_rng(0)
         frame = Frame(0, rng.integers(256, size=self.sensor[::-1], dtype=np.uint8))
         events = Events.random(rng, 20_000, (0, 40 * MS), self.sensor)
         box = self.start(frame, events, (0, 0, *(-(-side // 4) for side in self.sensor))).box
         self.last_id = 0
-        return self._maps(Crop(self.spec.architecture, box, SEARCH, self.sensor), frame, events)
+        self._maps(Crop(self.spec.architecture, box, SEARCH, self.sensor), frame, events)

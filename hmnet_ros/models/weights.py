@@ -9,19 +9,16 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
-import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor
 
 from hmnet_ros.common.files import written_whole
 from hmnet_ros.errors import ModelError
-from hmnet_ros.models.ceutrack import CEUTrack, TrackerArchitecture, TrackerSpec
-from hmnet_ros.models.hmnet import Architecture, HMNet, ModelSpec
+from hmnet_ros.models.ceutrack import CEUTrack, TrackerSpec
+from hmnet_ros.models.hmnet import HMNet
+from hmnet_ros.models.specs import FORMAT_VERSION, HEADER_KEY, read_header, reading, specs_in
 
-FORMAT_VERSION = 4
-"""Earlier formats hold one head, under other names. Sizes that they lack are 0."""
-_KEY = "hmnet_ros"
 # CEUTrack's checkpoint also holds objects of these classes. Each is read as an empty stand-in.
 _STAND_INS: list[Any] = [
     (type("StandIn", (), {}), f"lib.train.admin.{name}")
@@ -45,21 +42,18 @@ def save_weights(model: Model, path: Path, half: bool = False) -> None:
     }
     header = json.dumps({"format": FORMAT_VERSION, "specs": stored_specs(model)})
     with written_whole(path) as partial:
-        partial.write_bytes(safetensors.torch.save(tensors, {_KEY: header}))
+        partial.write_bytes(safetensors.torch.save(tensors, {HEADER_KEY: header}))
 
 
 def stored_specs(model: Model) -> list[dict[str, Any]]:
     """The spec of each head, as a dictionary."""
-    return [*map(asdict, model.specs.values() if isinstance(model, HMNet) else [model.spec])]
+    return [*map(asdict, model.specs.values())]
 
 
 def build_model(header: Mapping[str, Any]) -> Model:
     """An untrained model, from the header of a weight file or from a checkpoint."""
-    specs = [*map(_with_tuples, header["specs"] if header["format"] >= 4 else [header["spec"]])]
-    sizes, *_ = (_with_tuples(spec.pop("architecture")) for spec in specs)
-    if specs[0]["task"] == TrackerSpec.task:
-        return CEUTrack(TrackerSpec(TrackerArchitecture(**sizes), **specs[0]))
-    return HMNet(*(ModelSpec(Architecture(**sizes), **spec) for spec in specs))
+    first, *others = specs_in(header).values()
+    return CEUTrack(first) if isinstance(first, TrackerSpec) else HMNet(first, *others)
 
 
 def migrated(tensors: Mapping[str, Tensor], model: Model, version: int) -> dict[str, Tensor]:
@@ -77,16 +71,10 @@ def migrated(tensors: Mapping[str, Tensor], model: Model, version: int) -> dict[
 
 def load_weights(path: Path) -> Model:
     """Raises :class:`ModelError` if the file is damaged, foreign or from a later release."""
-    caught = safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError
-    try:
-        with safetensors.safe_open(path, framework="pt") as file:
-            header = json.loads((file.metadata() or {})[_KEY])
-        if header["format"] > FORMAT_VERSION:
-            raise ModelError(f"{path} has format {header['format']}: upgrade hmnet_ros to read it")
+    with reading(path):
+        header = read_header(path)
         model, tensors = build_model(header), safetensors.torch.load_file(path)
         return load_strict(model, migrated(tensors, model, header["format"]), path)
-    except caught as error:
-        raise ModelError(f"{path} is damaged or not an hmnet_ros model ({error})") from error
 
 
 def read_torch_file(path: Path) -> Any:
@@ -133,7 +121,3 @@ def load_strict(model: ModelT, tensors: Mapping[str, Tensor], source: Path) -> M
     model.load_state_dict(tensors)
     model.eval()
     return model
-
-
-def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}

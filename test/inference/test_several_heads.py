@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from support import random_events, run_all
 
 from hmnet_ros.common.options import ModelOptions
@@ -86,7 +85,7 @@ def test_depth_goes_with_the_focal_length_in_the_models_pixels(lens, focal_px, s
     spec = replace(
         load_model("depth-nano").spec, lens=lens, sensor=(100, 75), depth_range_m=(5, 80)
     )
-    depth = MapDecoder(spec, (6, 8), SENSOR, scale)(0, torch.zeros(1, 12, 16), focal_px)
+    depth = MapDecoder(spec, (6, 8), SENSOR, scale)(0, np.zeros((1, 12, 16), "f"), focal_px)
     np.testing.assert_allclose(depth.depth_m, np.full(SENSOR[::-1], depth_m), rtol=1e-5)
     np.testing.assert_allclose(depth.relative, 0.5, rtol=1e-5)
 

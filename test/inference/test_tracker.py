@@ -132,7 +132,8 @@ def test_misuse_is_named():
 
 def test_a_non_finite_output_loses_the_target_for_that_frame_and_is_counted():
     plain, calls = Tracker("track-nano", 160, 120, device="cpu", tuned=False), count()
-    plain.network.register_forward_hook(lambda *x: x[-1] * torch.nan if next(calls) == 4 else None)
+    model = plain.network.model
+    model.register_forward_hook(lambda *x: x[-1] * torch.nan if next(calls) == 4 else None)
     follower = Follower(plain)
     follower.aim(SHOTS[0][2])
     tracks = run_all(follower, ITEMS)

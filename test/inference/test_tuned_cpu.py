@@ -12,7 +12,8 @@ from torch import nn
 from hmnet_ros.inference.backends.gated_towers import GatedTowers
 from hmnet_ros.inference.backends.packed import pack
 from hmnet_ros.models.hmnet import Architecture
-from hmnet_ros.models.hmnet.detection import OBJECT, Towers
+from hmnet_ros.models.hmnet.architecture import OBJECT
+from hmnet_ros.models.hmnet.detection import Towers
 from hmnet_ros.models.hmnet.layers import conv_bn_relu
 
 

@@ -10,8 +10,6 @@ from hmnet_ros.errors import ModelError
 from hmnet_ros.inference import Perceiver, Tracker
 from hmnet_ros.inference.backends import graph_operator
 from hmnet_ros.inference.backends.cuda import PaddedAttention
-from hmnet_ros.inference.backends.tuning import tune_and_check_cuda
-from hmnet_ros.inference.maps import MapDecoder
 from hmnet_ros.models.hmnet.esca import EventTokens
 from hmnet_ros.models.zoo import load_hmnet
 from hmnet_ros.recordings import open_recording
@@ -37,10 +35,7 @@ def graphs(monkeypatch):
 
 def on_graphs(kind, *arguments, **keywords):
     engine = kind(*arguments, device=DEVICE, tuned=False, **keywords)
-    if kind is Tracker:
-        engine._tune_for_cuda()
-    else:
-        tune_and_check_cuda(engine.network, engine._size, engine.device)
+    engine.network.tune_for_cuda()
     engine.reset()
     return engine
 
@@ -65,9 +60,8 @@ def test_the_tracker_follows_as_the_plain_one_does():
     np.testing.assert_allclose(*boxes, atol=0.2)
 
 
-@pytest.mark.parametrize("model", ["det-nano", "seg-nano", "depth-nano"])
-def test_no_graph_reads_a_value_on_the_host_or_has_a_shape_that_depends_on_one(model, graphs):
-    on_graphs(Perceiver, model, 64, 48)
+def test_no_graph_reads_a_value_on_the_host_or_has_a_shape_that_depends_on_one(graphs):
+    on_graphs(Perceiver, "nano", 64, 48)
     with FakeTensorMode(allow_non_fake_inputs=True):  # whose tensors have no values to read
         assert all(work().numel() for work in graphs)
 
@@ -82,15 +76,6 @@ def test_padding_changes_nothing_and_a_burst_loses_no_event(count):
     arguments = queries, table, EventTokens(cell, kind, (count,))
     padded = PaddedAttention(write.attention, torch.get_device_module(DEVICE).Stream())
     torch.testing.assert_close(padded(*arguments), write.attention(*arguments))
-
-
-@pytest.mark.parametrize("model", ["seg-nano", "depth-nano"])
-def test_maps_are_decoded_alike_on_a_device(model):
-    spec = load_hmnet(model).spec
-    raw = torch.randn(len(spec.classes) or 1, 12, 16, generator=torch.Generator().manual_seed(0))
-    decoder = MapDecoder(spec, (6, 8), (61, 45), 1)
-    on_device = decoder._read(0, decoder._on_device(raw.to(DEVICE)), spec, None)
-    torch.testing.assert_close(vars(on_device), vars(decoder(0, raw)))
 
 
 @pytest.mark.parametrize(("kind", "model"), [(Perceiver, "det-nano"), (Tracker, "track-nano")])

@@ -92,7 +92,7 @@ def test_patches_and_event_inputs_are_the_authors(case):
 
 def test_the_network_and_its_boxes_are_the_authors(checkpoint):
     tracker, seen = Tracker(checkpoint, *SENSOR, device="cpu", tuned=False), {}
-    model = tracker._model
+    model = tracker.network.model
     for name in ("blocks.0", "blocks.5", "blocks.11", "head"):
         model.get_submodule(name).register_forward_hook(
             lambda _, inputs, output, name=name: seen.update({name: (inputs[0][0], output[0])})

@@ -1,6 +1,7 @@
 """Our HMNet against the outputs of the authors' code, under stand-in weights."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -103,25 +104,25 @@ def test_the_plain_path_matches_every_field(case):
             [tokenise(window, step * STEP_NS, STEP_NS, 4, GRID[1])], 18 * 33, "cpu"
         )
         frame = waiting.take((step + 1) * STEP_NS) if state.takes_image else None
-        model.backbone.step(
-            state, tokens, frame and Images(spec.prepare_frame(frame.pixels, *sensor)[None])
-        )
-        for level, z in enumerate(state.z):
-            maps[f"z{level + 1}"] = z
-            ours.setdefault(f"trace_z{level + 1}", []).append(z.mean((0, 1, 2)).numpy())
-        maps["readout1"] = model.backbone.levels[0].readout(state.z[0])
-        maps |= {f"readout{level + 1}": readout for level, readout in state.visible.items()}
+        pixels = frame and torch.from_numpy(spec.prepare_frame(frame.pixels, *sensor))
+        model.backbone.step(state, tokens, frame and Images(pixels[None]))
+        state.tensors["readout1"] = model.backbone.levels[0].readout(state.tensors["z1"])
+        maps |= {n: x for n, x in state.tensors.items() if re.fullmatch(r"(z|readout)\d", n)}
+        for z in state.tensors.keys() & {"z1", "z2", "z3"}:
+            ours.setdefault(f"trace_{z}", []).append(maps[z].mean((0, 1, 2)).numpy())
         if f"s{step:02}_raw" in data:
             raw = model(state)[0]
             np.testing.assert_allclose(raw, data[f"s{step:02}_raw"], rtol=0, atol=1e-4)
             if spec.task == "detection":
-                result = BoxDecoder(spec, GRID, sensor, 1, MultiObjectTracker())(0, raw, 0.01)
+                result = BoxDecoder(spec, GRID, sensor, 1, MultiObjectTracker())(
+                    0, raw.numpy(), 0.01
+                )
                 low, high = decode_boxes(raw, anchors(GRID, 4)).split(2, dim=1)
                 ours["s39_decoded"] = torch.cat(
                     [(low + high) / 2, high - low, raw[:, 4:].sigmoid()], 1
                 )
             else:
-                result = MapDecoder(spec, GRID, sensor, 1)(0, raw)
+                result = MapDecoder(spec, GRID, sensor, 1)(0, raw.numpy(), 224)
                 logits = resize(raw[None], like=torch.empty(1, 1, *sensor[::-1]))[0]
                 ours["s39_confidence"] = logits.softmax(0).amax(0)
             assert_golden(result, data, step)
@@ -137,10 +138,10 @@ def test_the_plain_path_matches_every_field(case):
 def test_the_perceiver_gives_the_golden_results(case, tuned):
     path, sensor, events, frames, data = case
     perceiver = Perceiver(
-        path, *sensor, device="cpu", tuned=tuned, score_threshold=0.01, start_ns=0
+        path, *sensor, device="cpu", tuned=tuned, score_threshold=0.01, start_ns=0, focal_px=224
     )
     raws = []
-    perceiver._model.register_forward_hook(lambda _, __, raw: raws.append(raw[0].numpy()))
+    perceiver.network.model.register_forward_hook(lambda _, __, raw: raws.append(raw[0].numpy()))
     results = {r.t_ns // STEP_NS - 1: r for r in run_all(perceiver, [*frames, events])}
     assert list(results) == list(range(21, 40))
     for step in (22, 27, 35, 39):

@@ -23,8 +23,8 @@ from hmnet_ros.models.hmnet import (
     batch_inputs,
 )
 from hmnet_ros.models.hmnet.detection import anchors, decode_boxes
-from hmnet_ros.models.hmnet.flow import origins
-from hmnet_ros.models.hmnet.snapshot import advance_surface, blank_surface, is_clear
+from hmnet_ros.models.hmnet.inputs.flow import origins
+from hmnet_ros.models.hmnet.inputs.snapshot import advance_surface, blank_surface, is_clear
 from hmnet_ros.models.weights import save_weights
 from hmnet_ros.simulation.collage import similarity, warp
 from hmnet_ros.simulation.sensor import EventSimulator, SensorParams
@@ -124,7 +124,7 @@ def test_overlapping_candidates_of_a_class_vote_on_their_box_by_their_scores():
     raw = torch.full((15 * 20, 7), -9.0)
     raw[105:108, :4] = torch.tensor([0, 0, np.log(8), np.log(4)])
     raw[105:108, 4:] = torch.tensor([[9.0, 9, -9], [0, 9, -9], [9, -9, 9]])
-    found = BoxDecoder(SPEC, (15, 20), SIZE, 1, MultiObjectTracker())(0, raw, 0.6)
+    found = BoxDecoder(SPEC, (15, 20), SIZE, 1, MultiObjectTracker())(0, raw.numpy(), 0.6)
     shift = 8 * 0.25 / 1.25
     expected = [[8 + shift, 24, 72 + shift, 56], [24, 24, 88, 56]]
     np.testing.assert_allclose(found.boxes, expected, atol=0.01)

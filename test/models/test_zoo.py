@@ -1,21 +1,26 @@
 import io
 import json
+import lzma
 import re
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from support import random_events, run_all, stand_in
+from support import ROOT, random_events, run_all, stand_in
 
 from hmnet_ros.errors import ModelError
+from hmnet_ros.events import MS, Frame
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.models.catalogue import PUBLISHED
-from hmnet_ros.models.weights import FORMAT_VERSION, save_weights
-from hmnet_ros.models.zoo import BUNDLED, cache_folder, cached_path, load_model
+from hmnet_ros.models.specs import FORMAT_VERSION, read_header
+from hmnet_ros.models.weights import save_weights
+from hmnet_ros.models.zoo import BUNDLED, cache_folder, cached_path, load_model, read_specs
 
 NAME = "gen1_hmnet_B1_tbptt.pth"
 
@@ -189,7 +194,7 @@ def test_junk_is_refused(name, cause, tmp_path):
         load_model(tmp_path / name)
 
 
-@pytest.mark.parametrize("name", BUNDLED)
+@pytest.mark.parametrize("name", ["nano", "seg-nano", "track-nano"])
 def test_our_weights_survive_saving(name, tmp_path):
     model = load_model(name)
     save_weights(model, tmp_path / "copy.safetensors")
@@ -199,14 +204,29 @@ def test_our_weights_survive_saving(name, tmp_path):
     assert BUNDLED[name].stat().st_size < 8e6
 
 
-@pytest.mark.parametrize(
-    ("name", "version", "absent"), [("depth-nano", 1, "detail"), ("seg-nano", 2, "pyramid")]
-)
-def test_weights_of_an_earlier_format_open(name, version, absent):
-    with safetensors.safe_open(BUNDLED[name], "pt") as file:
-        header = json.loads(file.metadata()["hmnet_ros"])
-    assert (header["format"], header["spec"]["architecture"].get(absent)) == (version, None)
-    assert getattr(load_model(name).spec.architecture, absent) == 0
+@pytest.mark.parametrize("name", ["1-detection", "2-segmentation", "3-detection", "3-segmentation"])
+def test_weights_of_an_earlier_format_give_what_they_gave(name, tmp_path):
+    """Each file and its output were written by the release of that format. The weights repeat a
+    short pattern, so that they compress.
+    """
+    stored, path = ROOT / f"test/golden/format-{name}", tmp_path / "old.safetensors"
+    path.write_bytes(lzma.decompress(stored.with_suffix(".safetensors.xz").read_bytes()))
+    assert read_header(path)["format"] == int(name[0])
+    frame = Frame(0, np.random.default_rng(0).integers(256, size=(24, 32), dtype=np.uint8))
+    perceiver = Perceiver(path, 32, 24, threads=1)
+    run_all(perceiver, [replace(frame, t_ns=140 * MS), random_events(0, 200, size=(32, 24))])
+    raw = perceiver.network.head(perceiver._state, perceiver.spec.task)
+    np.testing.assert_allclose(raw, np.load(stored.with_suffix(".npy")), atol=1e-4)
+
+
+def test_a_mistyped_name_gets_a_suggestion():
+    with pytest.raises(ModelError, match=r"Did you mean seg-nano\?"):
+        read_specs("seg_nano")
+
+
+@pytest.mark.parametrize("name", ["nano", "depth-nano", "track-nano"])
+def test_specs_are_read_without_loading_the_model(name):
+    assert read_specs(name) == load_model(name).specs
 
 
 def test_weights_from_a_later_release_ask_for_an_upgrade(tmp_path):

@@ -2,7 +2,6 @@
 
 import threading
 
-import torch
 from std_msgs.msg import String
 
 from hmnet_ros.nodes.core.process import run_node
@@ -21,8 +20,8 @@ class Sabotaged(DetectionNode):
 
     def on_item(self, item):
         if self.fault == "poison":
-            memories = self.live.engine._state.z
-            memories[0] = torch.full_like(memories[0], torch.nan)
+            memories = self.live.engine._state.tensors
+            memories["z1"] = memories["z1"] * float("nan")
         elif self.fault == "hang":
             self.repaired.wait()
         elif self.fault == "die":

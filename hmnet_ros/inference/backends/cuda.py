@@ -1,4 +1,4 @@
-"""Which operators a model gets on a CUDA device, and the check that they work there."""
+"""Which operators a model gets on a CUDA device."""
 
 from __future__ import annotations
 
@@ -8,18 +8,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hmnet_ros.errors import ModelError
 from hmnet_ros.inference.backends.graph_operator import GraphOperator
-from hmnet_ros.inference.backends.stages import ENCODER, stages
+from hmnet_ros.inference.backends.stages import stages
 from hmnet_ros.models.hmnet import HMNet
 from hmnet_ros.models.hmnet.esca import EventTokens, KeyValues
+from hmnet_ros.models.hmnet.schedule import ENCODER_LANE
 
 _CAPACITIES = (1 << 12, 1 << 14, 1 << 16)
 """Events a step for which graphs are captured at the start. A larger burst gets its own."""
 _SPARE_CELLS = 256
 """Padding is spread over this many cells past the grid, so that its additions rarely collide."""
-_TOLERANCE = 0.05
-"""Of the output's spread. docs/measurements.md has the error that half precision explains."""
 
 
 class _WithSpareCells(nn.Module):
@@ -68,20 +66,10 @@ def graphed(module: nn.Module, device: torch.device) -> GraphOperator:
 
 def tune_for_cuda(model: HMNet, device: torch.device) -> None:
     """Make each stage a graph in half precision. z2 and z3 get streams of their own."""
-    streams = [_stream(device) for _ in range(ENCODER + 1)]
+    streams = [_stream(device) for _ in range(ENCODER_LANE + 1)]
     write = model.backbone.event_write
     write.add_module("attention", PaddedAttention(write.attention, streams[0]))
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     for stage in stages(model):
-        stream = streams[stage.level]
-        stage.replace(GraphOperator(stage.module, torch.float16, stream, beside=stage.level > 0))
-
-
-def check_agreement(tuned: Tensor, plain: Tensor) -> None:
-    """Raises :class:`ModelError` unless two outputs differ by no more than half precision does."""
-    error = float((tuned.float() - plain).square().mean().sqrt() / plain.std())
-    if not error <= _TOLERANCE:
-        raise ModelError(
-            f"on {tuned.device}, the tuned path is off by {error:.0%} of the plain one's output: "
-            "set tuned to false, or device to cpu"
-        )
+        stream = streams[stage.lane]
+        stage.replace(GraphOperator(stage.module, torch.float16, stream, beside=stage.lane > 0))

@@ -10,7 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hmnet_ros.inference.backends.winograd import Operator
-from hmnet_ros.models.hmnet.detection import OBJECT, fused_conv1x1
+from hmnet_ros.models.hmnet.architecture import OBJECT
+from hmnet_ros.models.hmnet.detection import fused_conv1x1
 from hmnet_ros.models.hmnet.layers import channels_last
 
 _DENSE_SHARE = 0.2

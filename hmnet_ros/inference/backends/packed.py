@@ -2,6 +2,7 @@
 
 torch's own layers repack their weights in every call, and its matrix products run at half speed on
 AMD processors. These call the operators that ``torch.compile`` emits, and so need no compiler.
+Those are private, so torch's public functions serve where one is missing.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 from itertools import pairwise
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
@@ -22,11 +24,18 @@ _WINOGRAD_CELLS, _LARGE_TILE_CELLS = 250, 2500
 """On a smaller map, each saves less than its larger weights cost to fetch."""
 
 
+def _has(*operators: str) -> bool:
+    return all(hasattr(_ONEDNN, name) for name in operators)
+
+
 def _convolution(
     weight: Tensor, bias: Tensor | None, groups: int = 1, stride: int = 1, padding: int = 0
 ) -> Operator:
     """From and to (rows, columns, channels). The first call's shape decides the layout."""
     geometry = [padding] * 2, [stride] * 2, [1, 1], groups
+    if not _has("_reorder_convolution_weight", "_convolution_pointwise"):
+        layer = weight, bias, stride, padding, 1, groups
+        return lambda x: channels_last(F.conv2d(channels_first(x[None]), *layer))[0].contiguous()
 
     def convolve(x: Tensor) -> Tensor:
         nonlocal weight
@@ -42,11 +51,16 @@ def _convolution(
 class PackedLinear(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> None:
         super().__init__()
-        self._weight, self._bias = _ONEDNN._reorder_linear_weight(weight.detach(), None), bias
-        self._then: tuple[object, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
+        self._weight, self._bias, self._gelu = weight.detach(), bias, gelu
+        if _has("_reorder_linear_weight", "_linear_pointwise"):
+            self._weight = _ONEDNN._reorder_linear_weight(self._weight, None)
 
     def forward(self, x: Tensor) -> Tensor:
-        return _ONEDNN._linear_pointwise(x, self._weight, self._bias, *self._then)
+        if self._weight.is_mkldnn:
+            then = ("gelu", [], "none") if self._gelu else ("none", [], "")
+            return _ONEDNN._linear_pointwise(x, self._weight, self._bias, *then)
+        y = F.linear(x, self._weight, self._bias)
+        return F.gelu(y) if self._gelu else y
 
 
 class PackedConv(nn.Module):

@@ -5,12 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
 
 from hmnet_ros.common.jit import kernel
-from hmnet_ros.models.hmnet.esca import EventTokens, KeyValues
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int32]
@@ -114,34 +111,20 @@ def _gradients(
     return d_q, d_gate, d_place, d_time, d_scale, d_bias
 
 
-def _forward(events: EventTokens, q: Tensor, gate: Tensor, *parts: Tensor) -> tuple[Any, ...]:
-    """The result, followed by the other arguments that its gradient needs."""
-    head_shape = ((0,) * (q.shape[1] // len(gate)),) * len(gate)
-    table: Any = tuple(part.numpy() for part in parts)
-    rest = table, events.cell.numpy(), events.kind.numpy(), head_shape
-    return *_attend(q.numpy(), gate.numpy(), *rest), q.numpy(), *rest
+def attend(
+    q: Floats, gate: Floats, table: Table, cell: Indices, kind: Indices
+) -> tuple[Floats, Floats]:
+    """From queries of (cells, heads, head width) to what the cells read, and the events' shares."""
+    read, shares = _attend(q.reshape(len(q), -1), gate, table, cell, kind, _head_shape(q))
+    return read.reshape(q.shape), shares
 
 
-class _Attention(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, *arguments: Any) -> Tensor:
-        ctx.arrays = _forward(*arguments)
-        return torch.from_numpy(ctx.arrays[0])
-
-    @staticmethod
-    def backward(ctx: Any, *d_out: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *map(torch.from_numpy, _gradients(d_out[0].contiguous().numpy(), *ctx.arrays))
+def gradients(d_read: Floats, read: Floats, shares: Floats, q: Floats, *rest: Any) -> list[Floats]:
+    """Of :func:`attend`. ``rest`` are its table, cells and kinds."""
+    d_read, read, flat = (x.reshape(len(q), -1) for x in (d_read, read, q))
+    d_q, *others = _gradients(d_read, read, shares, flat, *rest, _head_shape(q))
+    return [d_q.reshape(q.shape), *others]
 
 
-class CompiledAttention(nn.Module):
-    """Stands in for :class:`~hmnet_ros.models.hmnet.esca.GatedAttention`, with the same gate."""
-
-    def __init__(self, gate: nn.Parameter) -> None:
-        super().__init__()
-        self.gate = gate
-
-    def forward(self, queries: Tensor, table: KeyValues, events: EventTokens) -> Tensor:
-        q = queries.float().flatten(0, -2).contiguous()
-        if self.gate.requires_grad or q.requires_grad:
-            return _Attention.apply(events, q, self.gate, *table).view(queries.shape)
-        return torch.from_numpy(_forward(events, q, self.gate, *table)[0].reshape(queries.shape))
+def _head_shape(q: Floats) -> HeadShape:
+    return ((0,) * q.shape[2],) * q.shape[1]

@@ -8,16 +8,14 @@ from typing import NamedTuple
 from torch import nn
 
 from hmnet_ros.models.hmnet import HMNet
-
-ENCODER = 3
-"""The level of a MobileNet's work, which is the longest and has the most slack."""
+from hmnet_ros.models.hmnet.schedule import ENCODER_LANE
 
 
 class Stage(NamedTuple):
     owner: nn.Module
     name: str
-    level: int
-    """0 for what a step waits for. The work of z2 (1), z3 (2) and the ``ENCODER`` has slack."""
+    lane: int
+    """As in the schedule."""
 
     @property
     def module(self) -> nn.Module:
@@ -35,9 +33,9 @@ def stages(model: HMNet) -> Iterator[Stage]:
         yield from (Stage(memory, name, level) for name in dict(memory.named_children()))
     if model.spec.uses_frames:
         yield Stage(backbone, "image_write", 2)
-    of_frames = 2 if backbone.encoder is None else ENCODER
+    of_frames = 2 if backbone.encoder is None else ENCODER_LANE
     if backbone.encoder is not None:
         names = dict(backbone.encoder.named_children())
-        yield from (Stage(backbone.encoder, name, ENCODER) for name in names)
+        yield from (Stage(backbone.encoder, name, ENCODER_LANE) for name in names)
     yield from (Stage(backbone.details, task, of_frames) for task in backbone.details)
     yield from (Stage(model.heads, task, 0) for task in model.heads)

@@ -28,6 +28,11 @@ class TrackerArchitecture:
     """Pixels along each side of a colour token."""
     colours: int = 3
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether its time goes into arithmetic, rather than into calls."""
+        return self.width >= 256
+
     def tokens(self, crop: int) -> int:
         """Along each side of the ``TEMPLATE`` or the ``SEARCH`` crop."""
         return self.grid * crop // SEARCH

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmnet_ros.events import Events
-from hmnet_ros.models.ceutrack.architecture import SEATS, TrackerArchitecture
+from hmnet_ros.models.ceutrack.architecture import SEARCH, SEATS, TEMPLATE, TrackerArchitecture
 from hmnet_ros.models.ceutrack.voxels import (
     RELEASED_CELL,
     RELEASED_TIMES,
@@ -114,3 +114,13 @@ def clip_box(box: Box, sensor: tuple[int, ...]) -> Box:
     """On the sensor, and at least 10 pixels a side."""
     start = np.clip(box[:2], 0, np.maximum(np.subtract(sensor, _MIN_SIDE), 0))
     return np.concatenate([start, np.minimum(np.maximum(box[2:], start + _MIN_SIDE), sensor)])
+
+
+def noise_crops(arch: TrackerArchitecture) -> dict[str, NDArray[np.float32]]:
+    """Seeded noise as the patch and the voxels of each crop, to compare runtimes."""
+    rng, arrays = np.random.default_rng(0), {}
+    for name, factor in (("template", TEMPLATE), ("search", SEARCH)):
+        side, seats = arch.tokens(factor) * arch.patch, arch.tokens(factor) * SEATS
+        arrays[f"{name}_patch"] = rng.standard_normal((1, arch.colours, side, side), np.float32)
+        arrays[f"{name}_voxels"] = rng.random((1, 3 + SLOTS, seats, seats), np.float32)
+    return arrays

@@ -123,7 +123,7 @@ class CEUTrack(nn.Module):
 
     def __init__(self, spec: TrackerSpec) -> None:
         super().__init__()
-        self.spec, arch = spec, spec.architecture
+        self.spec, self.specs, arch = spec, {spec.task: spec}, spec.architecture
         self.projections = nn.ModuleList(Projection(arch) for _ in range(1 if arch.released else 2))
         self.template_positions = _waves(arch.tokens(TEMPLATE), arch.width)
         self.search_positions = _waves(arch.tokens(SEARCH), arch.width)

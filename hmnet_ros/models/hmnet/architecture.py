@@ -1,9 +1,19 @@
-"""The sizes that tell one HMNet from another, and the table of named variants."""
+"""The sizes that tell one HMNet from another, the facts of its weights, and the named variants."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
+from typing import Any
 
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+TIME_BINS = 100
+"""Into which the times of a window's events fall."""
+OBJECT = 4
+"""A candidate is four box numbers, the object logit at this index, and the class logits."""
 PYRAMID_LEVELS = 3
 DETAIL_STRIDE = 8
 """Of the map that a MobileNet's pyramid gives."""
@@ -54,6 +64,11 @@ class Architecture:
         return len(self.channels)
 
     @property
+    def is_wide(self) -> bool:
+        """Whether its time goes into arithmetic, rather than into calls."""
+        return self.channels[0] >= 64
+
+    @property
     def candidate_levels(self) -> int:
         """The number of grids on which a detection head has candidates."""
         return 1 if self.pyramid else PYRAMID_LEVELS
@@ -71,9 +86,73 @@ class Architecture:
         return -(-height // self.stride), -(-width // self.stride)
 
 
+@dataclass(frozen=True)
+class ModelSpec:
+    """What it takes, besides the weights, to build a model and to use it rightly."""
+
+    architecture: Architecture
+    classes: tuple[str, ...]
+    sensor: tuple[int, int]
+    """Width and height that it was trained for."""
+    trained_on: str
+    task: str = "detection"
+    score_threshold: float = 0.3
+    nms_iou: float = 0.65
+    depth_range_m: tuple[float, float] = (2.0, 80.0)
+    lens: float = 0.0
+    """A depth head gives metres for a focal length of this many of ``sensor``'s widths, and depth
+    goes with the focal length. 0 marks a model that was trained on the camera that it serves."""
+    grey_frames: bool = False
+    """Whether an encoder for RGB has only ever seen grey."""
+    image_mean: tuple[float, ...] = (96.0,)
+    image_std: tuple[float, ...] = (64.0,)
+
+    @property
+    def uses_frames(self) -> bool:
+        return self.architecture.image_channels > 0
+
+    def scale(self, width: int, height: int) -> int:
+        """The whole factor by which a large sensor is scaled down for the model."""
+        return max(1, round(math.sqrt(width * height / math.prod(self.sensor))))
+
+    def size(self, width: int, height: int) -> tuple[int, int]:
+        """The width and height at which the model sees a sensor."""
+        scale = self.scale(width, height)
+        return -(-width // scale), -(-height // scale)
+
+    def fit_frame(self, pixels: NDArray[np.uint8], width: int, height: int) -> NDArray[np.uint8]:
+        """A grey or RGB frame at this size, and in grey if the model wants that."""
+        image: NDArray[Any] = pixels
+        if image.shape[:2] != (height, width):
+            image = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
+        if image.ndim == 3 and (self.architecture.image_channels == 1 or self.grey_frames):
+            image = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+        return image
+
+    def prepare_frame(
+        self, pixels: NDArray[np.uint8], width: int, height: int
+    ) -> NDArray[np.float32]:
+        """A grey or RGB frame of any size as the encoder wants it: (height, width, channels)."""
+        channels = self.architecture.image_channels
+        image: NDArray[Any] = self.fit_frame(pixels, width, height)
+        if image.ndim == 2 and channels == 3:
+            image = cv2.cvtColor(image, cv2.COLOR_GRAY2RGB)
+        mean, std = np.array([self.image_mean, self.image_std], np.float32)
+        return (image.astype(np.float32).reshape(height, width, channels) - mean) / std
+
+
 def coarser(grid: tuple[int, int], levels: int) -> tuple[int, int]:
     """The grid that lies ``levels`` above ``grid``."""
-    return -(-grid[0] >> levels), -(-grid[1] >> levels)
+    return -(-grid[0] // 2**levels), -(-grid[1] // 2**levels)
+
+
+def candidate_cells(grid: tuple[int, int], stride: int, levels: int) -> NDArray[np.float32]:
+    """Column, row and stride of each of a detection head's candidates: by level, then row-major."""
+    cells = []
+    for level in range(levels):
+        rows, columns = np.indices(coarser(grid, level)).reshape(2, -1)
+        cells.append(np.column_stack([columns, rows, np.full_like(rows, stride << level)]))
+    return np.concatenate(cells).astype(np.float32)
 
 
 VARIANTS = {

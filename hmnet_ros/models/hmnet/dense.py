@@ -140,7 +140,8 @@ def _enlarged(x: Tensor, like: Tensor) -> Tensor:
 
 def _coordinates(like: Tensor) -> Tensor:
     """Each cell's x and y from the middle of a channels-last map, in cells: (rows, columns, 2)."""
-    y, x = (torch.arange(n, device=like.device) - (n - 1) / 2 for n in like.shape[1:3])
+    y, x = (torch.arange(n, device=like.device) for n in like.shape[1:3])
+    y, x = y - y[-1] / 2, x - x[-1] / 2
     return torch.stack(torch.meshgrid(x, y, indexing="xy"), dim=-1).to(like.dtype)
 
 

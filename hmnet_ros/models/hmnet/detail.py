@@ -71,7 +71,7 @@ class FrameDetail(nn.Module):
         self.to_middle, self.to_fine = (conv_bn_relu(width, width) for _ in range(2))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        evenly_exposed = F.layer_norm(pixels, [*map(int, pixels.shape[1:])])
+        evenly_exposed = F.layer_norm(pixels, pixels.shape[1:])
         fine = self.fine(channels_first(evenly_exposed))
         middle = self.middle(fine)
         middle = self.to_middle(middle + resize(self.coarse(middle), like=middle))

@@ -10,7 +10,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hmnet_ros.models.hmnet.architecture import PYRAMID_LEVELS, Architecture, coarser
+from hmnet_ros.models.hmnet.architecture import (
+    OBJECT,
+    PYRAMID_LEVELS,
+    Architecture,
+    candidate_cells,
+)
 from hmnet_ros.models.hmnet.detail import Corrector, carried
 from hmnet_ros.models.hmnet.layers import (
     chain,
@@ -19,9 +24,6 @@ from hmnet_ros.models.hmnet.layers import (
     conv,
 )
 from hmnet_ros.models.hmnet.necks import FusedPyramid, StridedPyramid
-
-OBJECT = 4
-"""A candidate is four box numbers, the object logit at this index, and the class logits."""
 
 
 class Towers(nn.Module):
@@ -116,13 +118,7 @@ class CarryingHead(Corrector):
 
 
 def anchors(grid: tuple[int, int], stride: int, pyramid_levels: int = PYRAMID_LEVELS) -> Tensor:
-    """Column, row and stride of each candidate: by level, then row-major."""
-    levels = []
-    for level in range(pyramid_levels):
-        rows, columns = coarser(grid, level)
-        cells = torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).flip(1)
-        levels.append(torch.cat([cells, torch.full((len(cells), 1), stride << level)], dim=1))
-    return torch.cat(levels).float()
+    return torch.from_numpy(candidate_cells(grid, stride, pyramid_levels))
 
 
 def decode_boxes(raw: Tensor, anchors: Tensor) -> Tensor:

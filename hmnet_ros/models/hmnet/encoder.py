@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from hmnet_ros.models.hmnet.inputs.snapshot import CHANNELS
 from hmnet_ros.models.hmnet.layers import (
     chain,
     channels_first,
@@ -15,7 +16,6 @@ from hmnet_ros.models.hmnet.layers import (
     conv_bn_relu,
     doubled,
 )
-from hmnet_ros.models.hmnet.snapshot import CHANNELS
 
 WIDTHS = (64, 96, 128)
 """Channels at strides 8, 16 and 32."""
@@ -69,7 +69,7 @@ class Stem(nn.Module):
         )
 
     def forward(self, pixels: Tensor, surface: Tensor) -> Tensor:
-        evenly_exposed = F.layer_norm(pixels, [*map(int, pixels.shape[1:])], eps=_MIN_VARIANCE)
+        evenly_exposed = F.layer_norm(pixels, pixels.shape[1:], eps=_MIN_VARIANCE)
         compressed = surface * (surface.abs() + 1).rsqrt()
         x = self.frame(channels_first(evenly_exposed)) + self.events(channels_first(compressed))
         return self.blocks(self.bn(x).relu_())

@@ -10,11 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from hmnet_ros.events import Events
-from hmnet_ros.models.hmnet.architecture import Architecture
+from hmnet_ros.models.hmnet.architecture import TIME_BINS, Architecture
 from hmnet_ros.models.hmnet.layers import FeedForward, chain, linear
-
-TIME_BINS = 100
 
 
 class EventTokens(NamedTuple):
@@ -26,17 +23,6 @@ class EventTokens(NamedTuple):
     """Index into the flattened (time bin, row in cell, column in cell, polarity)."""
     counts: tuple[int, ...]
     """Number of events in each stream of the batch."""
-
-
-def tokenise(
-    events: Events, start_ns: int, duration_ns: int, stride: int, columns: int
-) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """The cell and the kind of each event in one window. Late events take its first time bin."""
-    time_bin = (np.maximum(events.t_ns - start_ns, 0) * TIME_BINS // duration_ns).astype(np.int32)
-    x, y = events.x.astype(np.int32), events.y.astype(np.int32)
-    row, column = y // stride, x // stride
-    within_cell = (y - row * stride) * stride + x - column * stride
-    return row * columns + column, (time_bin * stride**2 + within_cell) * 2 + events.p
 
 
 def batch_tokens(
@@ -96,7 +82,8 @@ class EventTable(nn.Module):
         bins = torch.arange(TIME_BINS).to(weight)[:, None] - TIME_BINS // 2
         with torch.autocast(weight.device.type, enabled=False):
             xy = self.xy(torch.stack(torch.meshgrid(offsets, offsets, indexing="xy"), dim=-1))
-            time, polarity = self.time(bins / TIME_BINS), self.pol(weight.new_tensor([[-1], [1]]))
+            signs = torch.tensor([[-1], [1]]).to(weight)
+            time, polarity = self.time(bins / TIME_BINS), self.pol(signs)
             parts = torch.broadcast_tensors(xy[:, :, None], time[:, None, None, None], polarity)
             variance = torch.cat(parts, dim=-1).var(-1, correction=0).flatten()
             gain = weight * norm.weight  # less its mean, it also centres its input
@@ -107,6 +94,24 @@ class EventTable(nn.Module):
             )
 
 
+def attend(
+    q: Tensor, read: Tensor, log_total: Tensor, table: KeyValues, cell: Tensor, kind: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Adds events to what the cells have read so far, so that they may come in any portions.
+
+    ``q`` and ``read`` are (cells, heads, head width). ``log_total`` is (cells, heads), the
+    logarithm of the softmax's denominator. Returns the new ``read`` and ``log_total``.
+    """
+    cell = cell.long()
+    k, v = table.of(kind).unflatten(1, (2, q.shape[1], -1)).to(q.dtype).unbind(1)
+    scores = (q[cell] * k).sum(-1) / q.shape[-1] ** 0.5  # (events, heads)
+    peak = log_total.scatter_reduce(0, cell[:, None].expand_as(scores), scores, "amax").detach()
+    earlier, weights = (log_total - peak).exp(), (scores - peak[cell]).exp()
+    total = earlier.index_add(0, cell, weights)
+    written = (read * earlier[..., None]).index_add(0, cell, weights[..., None] * v)
+    return written / total[..., None], peak + total.log()
+
+
 class GatedAttention(nn.Module):
     """Each cell attends to its own events and to the event gate, which has no value."""
 
@@ -115,16 +120,10 @@ class GatedAttention(nn.Module):
         self.gate = nn.Parameter(torch.ones(heads))
 
     def forward(self, queries: Tensor, table: KeyValues, events: EventTokens) -> Tensor:
-        heads, cell = len(self.gate), events.cell.long()
-        q = queries.flatten(0, -2).unflatten(1, (heads, -1)).to(self.gate.dtype)
-        k, v = table.of(events.kind).unflatten(1, (2, heads, -1)).to(q.dtype).unbind(1)
-        scores = (q[cell] * k).sum(-1) / q.shape[-1] ** 0.5  # (events, heads)
-        gate = self.gate.expand(len(q), heads)
-        peak = gate.scatter_reduce(0, cell[:, None].expand_as(scores), scores, "amax").detach()
-        weights = (scores - peak[cell]).exp()
-        total = (gate - peak).exp().index_add(0, cell, weights)
-        written = torch.zeros_like(q).index_add(0, cell, weights[..., None] * v)
-        return (written / total[..., None]).reshape(queries.shape)
+        q = queries.flatten(0, -2).unflatten(1, (len(self.gate), -1)).to(self.gate.dtype)
+        gate = self.gate.expand(q.shape[:2])
+        read, _ = attend(q, torch.zeros_like(q), gate, table, events.cell, events.kind)
+        return read.reshape(queries.shape)
 
 
 class Merge(nn.Module):

@@ -24,7 +24,7 @@ def resize(x: Tensor, like: Tensor) -> Tensor:
 
 def doubled(x: Tensor, like: Tensor) -> Tensor:
     """Bring a channels-first map to the next finer grid, by repeating its cells."""
-    return F.interpolate(x, scale_factor=2.0)[..., : int(like.shape[2]), : int(like.shape[3])]
+    return F.interpolate(x, scale_factor=2.0)[..., : like.shape[2], : like.shape[3]]
 
 
 def chain(**layers: nn.Module) -> nn.Sequential:

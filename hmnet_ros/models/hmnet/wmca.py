@@ -41,7 +41,8 @@ class WindowAttention(nn.Module):
         self.register_buffer("pairs", pairs, persistent=False)
 
     def forward(self, queries: Tensor, source: Tensor) -> Tensor:
-        batch, rows, columns, channels = map(int, queries.shape)
+        batch, rows, columns, channels = queries.shape
+        batch, channels = int(batch), int(channels)  # only the grid may differ in an ONNX graph
         down, across = -(-rows // WINDOW), -(-columns // WINDOW)
 
         def windows(x: Tensor) -> Tensor:

@@ -11,7 +11,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from hmnet_ros.datasets.labels import Labels
 from hmnet_ros.geometry.boxes import iou
-from hmnet_ros.models.hmnet.detection import OBJECT, decode_boxes
+from hmnet_ros.models.hmnet.architecture import OBJECT
+from hmnet_ros.models.hmnet.detection import decode_boxes
 
 _CENTRE_RADIUS = 2.5
 _BEST_IOUS = 10

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-import math
 from collections import deque
-from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from hmnet_ros.events import Events, Frame
-from hmnet_ros.models.hmnet.backbone import Images, State
-from hmnet_ros.models.hmnet.esca import EventTokens, batch_tokens, tokenise
-from hmnet_ros.models.hmnet.flow import Floats, advect, measure_flow, origins, smoothed
-from hmnet_ros.models.hmnet.network import ModelSpec
-from hmnet_ros.models.hmnet.snapshot import (
+from hmnet_ros.models.hmnet.architecture import TIME_BINS, ModelSpec
+from hmnet_ros.models.hmnet.inputs import snapshot
+from hmnet_ros.models.hmnet.inputs.flow import (
+    GAUSSIANS,
+    NEAR_PRIOR,
+    NEAR_PRIOR_SHARE,
+    WIDE_PRIOR,
+    Floats,
+    advect,
+    measure_flow,
+    origins,
+    smoothed,
+)
+from hmnet_ros.models.hmnet.inputs.snapshot import (
     Surface,
     advance_surface,
     blank_surface,
@@ -26,20 +31,59 @@ from hmnet_ros.models.hmnet.snapshot import (
     is_clear,
     is_faint,
 )
+from hmnet_ros.models.hmnet.schedule import SNAPSHOT_PHASE, State
 
 _HOLD_CYCLES = 5
 """For so long a frame's detail outlasts the frames. That bridges a lost one at 10 a second."""
+_NAMES = ("pixels", "surface", "source", "motion")
 _HISTORY_STEPS = 20
 """More than the age of a frame that z3 takes at its first chance."""
+
+
+def tokenise(
+    events: Events, start_ns: int, duration_ns: int, stride: int, columns: int
+) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """The cell and the kind of each event in one window. Late events take its first time bin."""
+    time_bin = (np.maximum(events.t_ns - start_ns, 0) * TIME_BINS // duration_ns).astype(np.int32)
+    x, y = events.x.astype(np.int32), events.y.astype(np.int32)
+    row, column = y // stride, x // stride
+    within_cell = (y - row * stride) * stride + x - column * stride
+    return row * columns + column, (time_bin * stride**2 + within_cell) * 2 + events.p
+
+
+def snapshot_constants() -> dict[str, Any]:
+    """What another program needs to know to give a MobileNet the same inputs."""
+    return {
+        "decay_ns": snapshot.DECAY_NS.tolist(),
+        "max_saturated": snapshot.MAX_SATURATED,
+        "min_contrast": snapshot.MIN_CONTRAST,
+        "min_sharpness": snapshot.MIN_SHARPNESS,
+        "faint_spread": snapshot.FAINT_SPREAD,
+        "mid_grey": snapshot.MID_GREY,
+        "min_gamma": snapshot.MIN_GAMMA,
+        "hold_cycles": _HOLD_CYCLES,
+        "history_steps": _HISTORY_STEPS,
+        "shown_phase": SNAPSHOT_PHASE,
+        "gaussians": GAUSSIANS,
+        "wide_prior": WIDE_PRIOR,
+        "near_prior": NEAR_PRIOR,
+        "near_prior_share": NEAR_PRIOR_SHARE,
+    }
 
 
 class StepInput(NamedTuple):
     """One stream's part of a step."""
 
     tokens: tuple[NDArray[np.int32], NDArray[np.int32]]
-    pixels: Tensor | None
+    pixels: Floats | None
     surface: Surface | None = None
     motion: tuple[NDArray[Any], ...] = ()
+
+    def named(self) -> dict[str, Any]:
+        """What is there of it, as a batch of one, under the names of the schedule."""
+        arrays = zip(_NAMES, (self.pixels, self.surface, *self.motion), strict=False)
+        inputs = {name: array[None] for name, array in arrays if array is not None}
+        return inputs | {"events": self.tokens} if len(self.tokens[0]) else inputs
 
 
 class _Past(NamedTuple):
@@ -61,7 +105,8 @@ class InputStream:
         self._spec, self._size, self._weight = spec, size, scale**-2
         self._grid = spec.architecture.grid(*size)
         self._frame: Frame | None = None
-        self._surface, self._blank_frame = blank_surface(*size), torch.zeros(*size[::-1], 1)
+        self._surface = blank_surface(*size)
+        self._blank_frame = np.zeros((*size[::-1], 1), np.float32)
         self._smoothed: Floats | None = None
         self._history: deque[_Past] = deque(maxlen=_HISTORY_STEPS)
         self._still: Floats = np.zeros((*spec.architecture.head_grid(*size), 4), np.float32)
@@ -90,14 +135,14 @@ class InputStream:
             pixels, surface = self._blank_frame, self._start_snapshot(end_ns)
         return StepInput(tokens, pixels, surface, origins(self._shown))
 
-    def _frame_snapshot(self, frame: Frame, now_ns: int) -> tuple[Tensor, Surface]:
+    def _frame_snapshot(self, frame: Frame, now_ns: int) -> tuple[Floats, Surface]:
         grey = self._spec.fit_frame(frame.pixels, *self._size)
         if is_clear(grey):
             return self._prepared(brightened(grey)), np.zeros_like(self._start_snapshot(frame.t_ns))
         # Beside a faint frame, fresh events are worth more than those of the frame's own time.
         return self._prepared(grey), self._start_snapshot(now_ns if is_faint(grey) else frame.t_ns)
 
-    def _prepared(self, pixels: NDArray[np.uint8]) -> Tensor:
+    def _prepared(self, pixels: NDArray[np.uint8]) -> Floats:
         return self._spec.prepare_frame(pixels, *self._size)
 
     def _start_snapshot(self, t_ns: int) -> Surface:
@@ -117,24 +162,3 @@ class InputStream:
         self._shown = advect(self._shown, flow)
         if self._pending is not None:
             self._pending = advect(self._pending, flow)
-
-
-def batch_inputs(
-    steps: Sequence[StepInput], grid: Sequence[int], device: torch.device
-) -> tuple[EventTokens, Images | None, tuple[Tensor, ...]]:
-    """The arguments of the backbone's step."""
-
-    def stacked(arrays: Sequence[Any]) -> Tensor:  # in NumPy, as torch would wake its threads
-        array = arrays[0][None] if len(arrays) == 1 else np.stack(arrays)
-        return torch.from_numpy(array).to(device, non_blocking=True)
-
-    images, frames = None, {i: s.pixels for i, s in enumerate(steps) if s.pixels is not None}
-    if frames:
-        surfaces = [step.surface for step in steps if step.surface is not None]
-        images = Images(
-            stacked([pixels.numpy() for pixels in frames.values()]),
-            None if len(frames) == len(steps) else torch.tensor([*frames], device=device),
-            stacked(surfaces) if surfaces else None,
-        )
-    tokens = batch_tokens([step.tokens for step in steps], math.prod(grid), device)
-    return tokens, images, tuple(map(stacked, zip(*(step.motion for step in steps), strict=True)))

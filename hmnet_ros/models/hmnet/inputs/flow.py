@@ -13,16 +13,17 @@ from numpy.typing import NDArray
 
 from hmnet_ros.common.jit import kernel
 from hmnet_ros.models.hmnet.architecture import DETAIL_STRIDE
-from hmnet_ros.models.hmnet.snapshot import Surface
+from hmnet_ros.models.hmnet.inputs.snapshot import Surface
 
 Floats = NDArray[np.float32]
 
 _SIDE = DETAIL_STRIDE // 2
 """Of a cell, in a surface's pixels."""
-_SMOOTH, _NEAR, _WIDE = (
-    cv2.getGaussianKernel(taps, sigma, cv2.CV_32F) for taps, sigma in ((7, 1.4), (7, 1.3), (17, 4))
-)
-_WIDE_PRIOR, _NEAR_PRIOR = 2e-4, 4e-4
+GAUSSIANS = {"smooth": (7, 1.4), "near": (7, 1.3), "wide": (17, 4.0)}
+"""The taps and the standard deviation of each."""
+_SMOOTH, _NEAR, _WIDE = (cv2.getGaussianKernel(*sizes, cv2.CV_32F) for sizes in GAUSSIANS.values())
+NEAR_PRIOR_SHARE = 0.04
+WIDE_PRIOR, NEAR_PRIOR = 2e-4, 4e-4
 """Where gradients are weaker than these, wide flow tends to none, and near flow to the wide."""
 
 
@@ -90,9 +91,9 @@ def _least_squares(m: Floats, prior: float, u: float, v: float) -> tuple[float, 
 def _solve(near: Floats, wide: Floats) -> Floats:
     flow = np.empty((*near.shape[:2], 4), np.float32)
     for y, x in np.ndindex(near.shape[:2]):
-        u, v = _least_squares(wide[y, x], _WIDE_PRIOR, 0.0, 0.0)
+        u, v = _least_squares(wide[y, x], WIDE_PRIOR, 0.0, 0.0)
         # In proportion too, or an edge that shows only its normal motion would slide along itself.
-        prior = _NEAR_PRIOR + 0.04 * (near[y, x, 0] + near[y, x, 2])
+        prior = NEAR_PRIOR + NEAR_PRIOR_SHARE * (near[y, x, 0] + near[y, x, 2])
         flow[y, x, 0], flow[y, x, 1] = _least_squares(near[y, x], prior, u, v)
         flow[y, x, 2], flow[y, x, 3] = u, v
     return flow

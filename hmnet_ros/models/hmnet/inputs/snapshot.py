@@ -17,17 +17,17 @@ from hmnet_ros.events import MS, Events
 Surface = NDArray[np.float32]
 """(rows, columns, channels), at half the sensor's size."""
 
-_DECAY_NS = np.array([20, 80, 50]) * MS
+DECAY_NS = np.array([20, 80, 50]) * MS
 """The time constants of its channels: two sums of polarities, and a count."""
-CHANNELS = len(_DECAY_NS)
-_MAX_SATURATED = 0.5
-_MIN_CONTRAST = 9.0
+CHANNELS = len(DECAY_NS)
+MAX_SATURATED = 0.5
+MIN_CONTRAST = 9.0
 """The root mean square difference in grey levels between pixels that are 8 apart."""
-_MIN_SHARPNESS = 0.36
+MIN_SHARPNESS = 0.36
 """That difference at 2 pixels, over the one at 8. It is 0.25 where all is blurred."""
-_FAINT_SPREAD = 8.0
+FAINT_SPREAD = 8.0
 """The standard deviation of grey levels, after averaging blocks of 8x8 pixels."""
-_MID_GREY, _MIN_GAMMA = 0.45, 0.55
+MID_GREY, MIN_GAMMA = 0.45, 0.55
 
 
 def is_clear(grey: NDArray[np.uint8]) -> bool:
@@ -38,21 +38,21 @@ def is_clear(grey: NDArray[np.uint8]) -> bool:
     half = cv2.resize(grey[: 2 * height, : 2 * width], (width, height), None, 0, 0, cv2.INTER_AREA)
     for a in (half, cv2.transpose(half)):
         fine, coarse = (cv2.norm(a[k:], a[:-k]) / np.sqrt(a[k:].size) for k in (1, 4))
-        if coarse < _MIN_CONTRAST or fine < _MIN_SHARPNESS * coarse:
+        if coarse < MIN_CONTRAST or fine < MIN_SHARPNESS * coarse:
             return False
-    return bool(np.count_nonzero(half > 250) <= _MAX_SATURATED * half.size)
+    return bool(np.count_nonzero(half > 250) <= MAX_SATURATED * half.size)
 
 
 def is_faint(grey: NDArray[np.uint8]) -> bool:
     """Whether a frame is all but black or white, so that the events must do most of the work."""
     blocks = [max(1, side // 8) for side in grey.shape[::-1]]
-    return bool(cv2.resize(grey, blocks, interpolation=cv2.INTER_AREA).std() < _FAINT_SPREAD)
+    return bool(cv2.resize(grey, blocks, interpolation=cv2.INTER_AREA).std() < FAINT_SPREAD)
 
 
 def brightened(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """With its median raised towards mid-grey, as a street under a bright sky lies in shadow."""
-    median = np.clip(np.median(grey[::8, ::8]) / 255, 0.01, _MID_GREY)
-    gamma = max(np.log(_MID_GREY) / np.log(median), _MIN_GAMMA)
+    median = np.clip(np.median(grey[::8, ::8]) / 255, 0.01, MID_GREY)
+    gamma = max(np.log(MID_GREY) / np.log(median), MIN_GAMMA)
     curve = (255 * np.linspace(0, 1, 256) ** gamma).round().astype(np.uint8)
     return np.asarray(cv2.LUT(grey, curve), np.uint8)
 
@@ -73,8 +73,8 @@ def advance_surface(
 @cache
 def _factors(duration_ns: int, columns: int, weight: float) -> tuple[Surface, Surface]:
     """What remains of a row of the surface, and of an event from anywhere in the window."""
-    kept = np.exp(-duration_ns / _DECAY_NS)
-    gains = weight * (1 - kept) * _DECAY_NS / duration_ns
+    kept = np.exp(-duration_ns / DECAY_NS)
+    gains = weight * (1 - kept) * DECAY_NS / duration_ns
     return np.tile(kept, columns).astype(np.float32), gains.astype(np.float32)
 
 

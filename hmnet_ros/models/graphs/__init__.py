@@ -1,0 +1,1 @@
+"""Models as ONNX graphs: writing them from the torch modules, and reading them without torch."""

@@ -1,0 +1,1 @@
+"""From windows and frames to the arrays that a step takes. None of it needs torch."""
