@@ -17,6 +17,14 @@
     hot_pixel_rate: 0
     # An event is dropped as noise unless one of the eight pixels around it fired within this many milliseconds before it. 0 turns this filter off.
     noise_support: 0.0
+    # How a separate frame camera is turned against the event camera. Its frames are then aligned with the events, which needs both cameras' calibrations. Give roll,pitch,yaw in degrees (0,0,5 is turned 5 degrees to the left), or the nine numbers of the matrix from the event camera's optical frame to its own, or stereo if both were calibrated as a pair.
+    frame_rotation: ""
+    # The calibration of a separate frame camera, as the YAML file that camera_calibration writes. By default, the camera_info beside its image topic is used.
+    frame_calibration: ""
+    # A file with the 3x3 matrix that maps a separate frame camera's pixels to the event camera's. Its frames are then aligned with the events without any calibration.
+    frame_homography: ""
+    # The path of the event camera's calibration, as the YAML file that camera_calibration writes. If it is empty, the calibration is read from the camera_info topic.
+    calibration: ""
     # The frame id to put on the results. If it is empty, the results get the frame id of the events.
     frame_id: ""
     # Whether the node subscribes to the camera's frames. Set it to false for a camera that sends only events, so that the node does not warn about missing frames.
@@ -35,8 +43,6 @@
     expected_height: 260
     # Whether the node configures and activates itself when it starts. Set it to false if a lifecycle manager does that.
     autostart: true
-    # The path of the event camera's calibration, as the YAML file that camera_calibration writes. If it is empty, the calibration is read from the camera_info topic.
-    calibration: ""
     # The offset of the results' stamps from whole multiples of the publishing period, in ROS time. At 10 Hz, a value of 50 gives stamps near 0.05 s, 0.15 s and so on. Choose the moment at which the lidar sweeps this camera's view.
     publish_phase: 0.0
     # Whether the ROIs are corrected for lens distortion, which needs a calibration. If it is false, they stay in the pixels of the distorted image.

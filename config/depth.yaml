@@ -1,7 +1,7 @@
 # The defaults. Copy this file, keep what you change, and pass it as params_file.
 /**/hmnet_depth:
   ros__parameters:
-    # Which model to run: a name that `hmnet models` lists, or the path of a checkpoint. auto uses the task's default model.
+    # Which model to run: a name that `hmnet models` lists, or the path of a checkpoint. auto uses the bundled model.
     model: "auto"
     # Where the model runs: auto, cpu, cuda or cuda:N. auto runs a bundled model on the CPU, and any other model on CUDA if a working GPU is present.
     device: "auto"
@@ -9,12 +9,22 @@
     tuned: true
     # How many threads the optimised CPU operators use. 0 uses one for each core, and nodes on the same machine divide the cores among them.
     threads: 0
+    # The camera's focal length in its own pixels, which is the lens's focal length divided by the pixel pitch. Depth in metres needs it. 0 takes it from the camera's calibration.
+    focal_px: 0.0
     # How many results to produce per second of event time. 0 uses the default: 200 for detection, 20 for segmentation and depth, and one for each frame for tracking.
     publish_rate: 0.0
     # A pixel that keeps firing more events per second than this is ignored until it slows down. 0 turns this filter off.
     hot_pixel_rate: 0
     # An event is dropped as noise unless one of the eight pixels around it fired within this many milliseconds before it. 0 turns this filter off.
     noise_support: 0.0
+    # How a separate frame camera is turned against the event camera. Its frames are then aligned with the events, which needs both cameras' calibrations. Give roll,pitch,yaw in degrees (0,0,5 is turned 5 degrees to the left), or the nine numbers of the matrix from the event camera's optical frame to its own, or stereo if both were calibrated as a pair.
+    frame_rotation: ""
+    # The calibration of a separate frame camera, as the YAML file that camera_calibration writes. By default, the camera_info beside its image topic is used.
+    frame_calibration: ""
+    # A file with the 3x3 matrix that maps a separate frame camera's pixels to the event camera's. Its frames are then aligned with the events without any calibration.
+    frame_homography: ""
+    # The path of the event camera's calibration, as the YAML file that camera_calibration writes. If it is empty, the calibration is read from the camera_info topic.
+    calibration: ""
     # The frame id to put on the results. If it is empty, the results get the frame id of the events.
     frame_id: ""
     # Whether the node subscribes to the camera's frames. Set it to false for a camera that sends only events, so that the node does not warn about missing frames.
@@ -33,5 +43,3 @@
     expected_height: 260
     # Whether the node configures and activates itself when it starts. Set it to false if a lifecycle manager does that.
     autostart: true
-    # The path of the event camera's calibration, as the YAML file that camera_calibration writes. If it is empty, the calibration is read from the camera_info topic.
-    calibration: ""

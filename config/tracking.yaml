@@ -1,7 +1,7 @@
 # The defaults. Copy this file, keep what you change, and pass it as params_file.
 /**/hmnet_tracking:
   ros__parameters:
-    # Which model to run: a name that `hmnet models` lists, or the path of a checkpoint. auto uses the task's default model.
+    # Which model to run: a name that `hmnet models` lists, or the path of a checkpoint. auto uses the bundled model.
     model: "auto"
     # Where the model runs: auto, cpu, cuda or cuda:N. auto runs a bundled model on the CPU, and any other model on CUDA if a working GPU is present.
     device: "auto"
@@ -17,6 +17,14 @@
     hot_pixel_rate: 0
     # An event is dropped as noise unless one of the eight pixels around it fired within this many milliseconds before it. 0 turns this filter off.
     noise_support: 0.0
+    # How a separate frame camera is turned against the event camera. Its frames are then aligned with the events, which needs both cameras' calibrations. Give roll,pitch,yaw in degrees (0,0,5 is turned 5 degrees to the left), or the nine numbers of the matrix from the event camera's optical frame to its own, or stereo if both were calibrated as a pair.
+    frame_rotation: ""
+    # The calibration of a separate frame camera, as the YAML file that camera_calibration writes. By default, the camera_info beside its image topic is used.
+    frame_calibration: ""
+    # A file with the 3x3 matrix that maps a separate frame camera's pixels to the event camera's. Its frames are then aligned with the events without any calibration.
+    frame_homography: ""
+    # The path of the event camera's calibration, as the YAML file that camera_calibration writes. If it is empty, the calibration is read from the camera_info topic.
+    calibration: ""
     # The frame id to put on the results. If it is empty, the results get the frame id of the events.
     frame_id: ""
     # Whether the node subscribes to the camera's frames. Set it to false for a camera that sends only events, so that the node does not warn about missing frames.

@@ -11,10 +11,11 @@ def processes(plan):
     plan.namespace = plan.namespace or f"camera{camera_id}"
     fusion_input = f"/perception/object_recognition/detection/rois{camera_id}"
     rois = {"~/rois": plan.arguments["rois_topic"] or fusion_input}
+    node = plan.node("autoware", remappings=plan.camera_topics | rois)
     return [
-        plan.node("autoware", remappings=plan.camera_topics | rois),
-        *plan.bag_player(wait_for=["autoware"]),  # only with bag:=PATH
-        *plan.rviz_debug_image("autoware"),  # only with rviz:=true
+        node,
+        *plan.player_and_recorder([node]),  # only with bag:=PATH or record:=PATH
+        *plan.rviz_for("autoware"),  # only with rviz:=true
     ]
 
 

@@ -7,20 +7,16 @@ from hmnet_ros.nodes.launch.actions import describe_launch
 
 
 def processes(plan):
-    fixed_frame = plan.arguments["fixed_frame"]
+    inputs = {
+        "detections": "hmnet_detection/detections",
+        "depth/image": "hmnet_depth/depth/image",
+        "depth/camera_info": "hmnet_depth/depth/camera_info",
+    }
+    nodes = [*plan.model_nodes(["detection", "depth"]), plan.node("boxes3d", remappings=inputs)]
     return [
-        plan.node("detection", remappings=plan.camera_topics),
-        plan.node("depth", remappings=plan.camera_topics),
-        plan.node(
-            "boxes3d",
-            remappings={
-                "detections": "hmnet_detection/detections",
-                "depth/image": "hmnet_depth/depth/image",
-                "depth/camera_info": "hmnet_depth/depth/camera_info",
-            },
-        ),
-        *plan.bag_player(wait_for=["detection", "depth"]),  # only with bag:=PATH
-        *plan.rviz("boxes3d", "boxes3d.rviz", "-f", fixed_frame),  # only with rviz:=true
+        *nodes,
+        *plan.player_and_recorder(nodes),  # only with bag:=PATH or record:=PATH
+        *plan.rviz("boxes3d", "boxes3d.rviz", remappings={}),  # only with rviz:=true
     ]
 
 

@@ -7,10 +7,11 @@ from hmnet_ros.nodes.launch.actions import describe_launch
 
 
 def processes(plan):
+    node = plan.node("depth", remappings=plan.camera_topics)
     return [
-        plan.node("depth", remappings=plan.camera_topics),
-        *plan.bag_player(wait_for=["depth"]),  # only with bag:=PATH
-        *plan.rviz_debug_image("depth"),  # only with rviz:=true
+        node,
+        *plan.player_and_recorder([node]),  # only with bag:=PATH or record:=PATH
+        *plan.rviz_for("depth"),  # only with rviz:=true
     ]
 
 

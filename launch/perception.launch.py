@@ -1,22 +1,25 @@
 """Starts one node for each of several tasks on the same camera.
 
 By default these are hmnet_detection, hmnet_segmentation and hmnet_depth. The argument `tasks`
-chooses among them and hmnet_tracking.
+chooses among them and hmnet_tracking. Nodes with the same model run it once, in one process.
 
 `ros2 launch hmnet_ros perception.launch.py --show-args` lists the arguments.
 """
 
-from hmnet_ros.common.tasks import parse_tasks
+from hmnet_ros.common.tasks import HMNET_TASKS, TARGET_TASK, parse_tasks
 from hmnet_ros.nodes.launch.actions import describe_launch
 
 
 def processes(plan):
     tasks = parse_tasks(plan.arguments["tasks"])
-    other_topics = {"tracking": {"detections": plan.arguments["detections_topic"]}}
+    nodes = plan.model_nodes([task for task in tasks if task in HMNET_TASKS])
+    if TARGET_TASK in tasks:
+        detections = {"detections": plan.arguments["detections_topic"]}
+        nodes.append(plan.node(TARGET_TASK, remappings=plan.camera_topics | detections))
     return [
-        *(plan.node(task, plan.camera_topics | other_topics.get(task, {})) for task in tasks),
-        *plan.bag_player(wait_for=tasks),  # only with bag:=PATH
-        *(rviz for task in tasks for rviz in plan.rviz_debug_image(task)),  # only with rviz:=true
+        *nodes,
+        *plan.player_and_recorder(nodes),  # only with bag:=PATH or record:=PATH
+        *(rviz for task in tasks for rviz in plan.rviz_for(task)),  # only with rviz:=true
     ]
 
 

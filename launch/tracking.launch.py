@@ -8,10 +8,11 @@ from hmnet_ros.nodes.launch.actions import describe_launch
 
 def processes(plan):
     detections = {"detections": plan.arguments["detections_topic"]}
+    node = plan.node("tracking", remappings=plan.camera_topics | detections)
     return [
-        plan.node("tracking", remappings=plan.camera_topics | detections),
-        *plan.bag_player(wait_for=["tracking"]),  # only with bag:=PATH
-        *plan.rviz_debug_image("tracking"),  # only with rviz:=true
+        node,
+        *plan.player_and_recorder([node]),  # only with bag:=PATH or record:=PATH
+        *plan.rviz_for("tracking"),  # only with rviz:=true
     ]
 
 

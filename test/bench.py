@@ -13,16 +13,16 @@ from hmnet_ros.recordings.recording import BagMessage, as_bag_messages
 
 
 class Bench:
-    def __init__(self, step_ms=0.0, result_ms=0.0, **policy):
+    def __init__(self, step_ms=0.0, result_ms=0.0, tasks="detection", **policy):
+        self.tasks = tasks
         self.costs_s, self.idle_s = (step_ms / 1000, result_ms / 1000), 0.0
         self.results, self.ages_s, self.errors, self.coming = [], [], [], deque()
         self.live, self.arriving_s, self.stamps_ns = None, None, []
         self.live = LiveStream(self.perceiver, (64, 48), self, Policy(**policy), self.clock)
 
     def perceiver(self, width, height, counters):
-        return Perceiver(
-            "det-nano", width, height, tuned=False, score_threshold=1e-7, counters=counters
-        )
+        options = {"tasks": self.tasks, "score_threshold": 1e-7, "counters": counters}
+        return Perceiver("nano", width, height, tuned=False, **options)
 
     def clock(self):
         """Also hands over whatever has arrived by now, as the executor's thread would."""
@@ -47,6 +47,9 @@ class Bench:
             while self.live.work(0):
                 self.clock()
         return self.live.counters
+
+    def before_items(self):
+        pass
 
     def on_item(self, item):
         pass

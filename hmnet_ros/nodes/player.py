@@ -22,6 +22,7 @@ from hmnet_ros.events import SECOND
 from hmnet_ros.events.jumps import playback_wait_ns
 from hmnet_ros.geometry.calibration import Calibration
 from hmnet_ros.msg import Stats
+from hmnet_ros.nodes.core.diagnostics import summary
 from hmnet_ros.nodes.core.process import message_class
 from hmnet_ros.recordings.calibrated import calibrated, calibrated_topics
 from hmnet_ros.recordings.recording import BagMessage, Recording
@@ -84,6 +85,7 @@ class Player(Node):
         time.sleep(_SETTLE_S)
 
     def play(self, rate: float = 1.0, loop: bool = False) -> None:
+        """Return once the followed nodes have finished too, and print a summary of each."""
         self.get_logger().info(f"playing {self._recording.path}")
         due_s: float | None = None
         previous_ns = 0
@@ -100,7 +102,19 @@ class Player(Node):
         for publisher in self._outputs.values():
             publisher.wait_for_all_acked(Duration(seconds=2))
         # Subscribers discard what they have not yet taken from a publisher that has left.
-        time.sleep(_SETTLE_S)
+        self._listen(_SETTLE_S)
+        while self._is_behind(0):
+            self._listen(0.1)
+        if self._followed:
+            self._listen(_SETTLE_S)  # for their last results to reach a recorder or 3D boxes
+        for topic, stats in sorted(self._stats.items()):
+            if stats.model:  # a recorder has none
+                print(f"node       {topic.removesuffix('/stats')}\n{summary(stats)}", flush=True)
+
+    def _listen(self, duration_s: float) -> None:
+        until_s = time.monotonic() + duration_s
+        while (left_s := until_s - time.monotonic()) > 0:
+            self._own_executor.spin_once(timeout_sec=left_s)
 
     def _bag_messages(self, loop: bool) -> Iterator[BagMessage]:
         while True:
@@ -111,10 +125,9 @@ class Player(Node):
             if not loop:
                 return
 
-    def _is_behind(self) -> bool:
+    def _is_behind(self, limit_ms: float = _MAX_BACKLOG_MS) -> bool:
         return any(
-            stats.backlog_ms > _MAX_BACKLOG_MS
-            and self.count_publishers(self.resolve_topic_name(topic))
+            stats.backlog_ms > limit_ms and self.count_publishers(self.resolve_topic_name(topic))
             for topic, stats in self._stats.items()
         )
 

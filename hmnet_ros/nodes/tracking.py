@@ -7,19 +7,16 @@ from functools import partial
 from typing import Any, NamedTuple, cast
 
 from rclpy.time import Time
-from std_msgs.msg import Header
 from vision_msgs.msg import BoundingBox2D, Detection2DArray
 
-from hmnet_ros import msg
 from hmnet_ros.errors import SettingError
 from hmnet_ros.geometry.boxes import check_box
 from hmnet_ros.inference import Follower, Track
 from hmnet_ros.nodes.core.base import HmnetNode
 from hmnet_ros.nodes.core.conversions import class_name, corners
-from hmnet_ros.nodes.core.declare import advertise, subscribe
+from hmnet_ros.nodes.core.declare import subscribe
 from hmnet_ros.nodes.core.diagnostics import OK, WARN, Status
-from hmnet_ros.nodes.core.interfaces import DETECTIONS_IN, TARGET, TARGET_ID, TRACK
-from hmnet_ros.nodes.core.outputs import BoxOutput
+from hmnet_ros.nodes.core.interfaces import DETECTIONS_IN, TARGET, TARGET_ID
 from hmnet_ros.nodes.core.parameters import TrackingParameters
 from hmnet_ros.nodes.core.process import run_node
 
@@ -37,12 +34,11 @@ class _Target(NamedTuple):
 class TrackingNode(HmnetNode[TrackingParameters, Track]):
     """The latest choice of a target wins, from whichever parameter or topic it came."""
 
+    key = task = "tracking"
     steps_on_frames = True
 
     def __init__(self) -> None:
-        super().__init__("tracking", TrackingParameters, "tracking")
-        self._boxes = BoxOutput(self)
-        self._tracks = advertise(self, TRACK)
+        super().__init__()
         self._pending_targets: deque[_Target] = deque(maxlen=1)
         self._wanted_id = ""
         self._detections: Any = None
@@ -77,15 +73,6 @@ class TrackingNode(HmnetNode[TrackingParameters, Track]):
                 self._follower.aim(*self._pending_targets.pop())
             except SettingError as error:
                 self.get_logger().error(f"refused a target: {error}")
-
-    def publish_result(self, result: Track, header: Header) -> None:
-        box, state = result.box.tolist(), getattr(msg.Track, result.state.upper())
-        self._tracks.publish(
-            msg.Track(header=header, state=state, target=result.target, score=result.score, box=box)
-        )
-        name, object_id = result.class_name or "target", result.detection_id or result.target
-        found = [(box, result.score, name, object_id)]
-        self._boxes.publish(found if result.state == "tracking" else [], header)
 
     def statuses(self) -> dict[str, Status]:
         return super().statuses() | {"target": self._target_status()}

@@ -14,7 +14,7 @@ def test_a_fast_model_answers_every_window():
     bench = Bench(step_ms=2, result_ms=1)
     assert bench.play(0, 500).faults() == {}
     assert len(bench.results) == 99 - 21
-    assert max(bench.live.latencies_s) < 0.0091
+    assert max(bench.live.tallies["detection"].latencies_s) < 0.0091
 
 
 def test_a_burst_at_the_start_of_a_stream_costs_no_result():
@@ -23,6 +23,23 @@ def test_a_burst_at_the_start_of_a_stream_costs_no_result():
     burst = (packet._replace(arrival_ns=max(packet.arrival_ns, 110 * MS)) for packet in packets)
     assert bench.deliver(burst).faults() == {}
     assert len(bench.results) == 99 - 21
+
+
+def test_a_model_with_headroom_works_off_a_hold_up_in_mid_stream():
+    bench = Bench(step_ms=2)
+    bench.play(0, 200)
+    bench.idle_s += 0.07  # another process has the core
+    assert bench.deliver(driver(random_events(200, 500, 2), 0, first_seq=20)).faults() == {}
+    assert len(bench.results) == 99 - 21
+
+
+def test_overload_slows_only_the_heads_that_run_faster_than_the_floor():
+    bench = Bench(3, 5, tasks=["detection", "segmentation"])
+    bench.live.adjust(Policy(), lambda e: e.configure(task="segmentation", output_rate=20))
+    assert list(bench.play(0, 600).faults()) == ["skipped_outputs"]
+    boxes, labels = bench.live.tallies.values()
+    assert (labels.outputs, labels.skipped_outputs) == (10, 0)
+    assert boxes.outputs + boxes.skipped_outputs == 119 - 21
 
 
 @pytest.mark.parametrize(

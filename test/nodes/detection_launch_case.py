@@ -21,21 +21,12 @@ BAG = os.environ["HMNET_BAG"]
 
 
 def generate_test_description():
-    arguments, actions = {"namespace": "front", "model": "det-nano", "overload": "queue"}, []
-    if os.environ["HMNET_FEEDER"] == "own player":
-        arguments["bag"] = BAG
-    else:
-        hmnet = Path(get_package_prefix("hmnet_ros"), "lib/hmnet_ros/hmnet")
-        play = (
-            ["ros2", "bag", "play", "--delay", "2"]
-            if find_spec("ros2bag")
-            else [str(hmnet), "play"]
-        )
-        player = ExecuteProcess(cmd=[*play, BAG], output="screen")
-        ready = OnProcessIO(
-            on_stderr=lambda event: player if b"listening to" in event.text else None
-        )
-        actions.append(RegisterEventHandler(ready))
+    arguments = {"namespace": "front", "model": "det-nano", "overload": "queue"}
+    hmnet = Path(get_package_prefix("hmnet_ros"), "lib/hmnet_ros/hmnet")
+    play = ["ros2", "bag", "play", "--delay", "2"] if find_spec("ros2bag") else [str(hmnet), "play"]
+    player = ExecuteProcess(cmd=[*play, BAG], output="screen")
+    ready = OnProcessIO(on_stderr=lambda event: player if b"listening to" in event.text else None)
+    actions = [RegisterEventHandler(ready)]
     source = Path(get_package_share_directory("hmnet_ros"), "launch/detection.launch.py")
     actions.append(
         IncludeLaunchDescription(

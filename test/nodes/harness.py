@@ -12,7 +12,7 @@ from support import random_events
 from hmnet_ros.events import MS
 from hmnet_ros.events.messages import Header, event_packet
 from hmnet_ros.nodes.core.interfaces import INTERFACES, WITH_A_MODEL
-from hmnet_ros.nodes.core.replay import Listener, node_arguments, started
+from hmnet_ros.nodes.core.replay import Listener, node_arguments, replay_through_nodes, started
 
 QUEUE = {"overload": "queue", "device": "cpu"}
 ROS_OWN = ("/rosout", "/parameter_events", "/transition_event")
@@ -40,6 +40,10 @@ def running_node(task, namespace="", **parameters):
             topic.name.replace("~", f"{namespace}/hmnet_{task}") for topic in declared
         }
     assert node.returncode == 0
+
+
+def replay_through_node(task, play_arguments, parameters):
+    return replay_through_nodes(play_arguments, {task: parameters})[0]
 
 
 def collect(listener, message_type, topic, qos=100):

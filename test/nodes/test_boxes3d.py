@@ -9,6 +9,7 @@ import pytest
 
 pytest.importorskip("rclpy")
 
+from cv_bridge import CvBridge
 from nodes.harness import Statuses, collect
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import CameraInfo, Image
@@ -22,7 +23,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from hmnet_ros.errors import CalibrationError, MessageError
 from hmnet_ros.events.messages import CAMERA_INFO
-from hmnet_ros.nodes.core.conversions import detections_3d, image_message, markers
+from hmnet_ros.nodes.core.conversions import detections_3d, markers
 from hmnet_ros.nodes.core.replay import Listener, started
 from hmnet_ros.recordings import open_recording
 
@@ -48,7 +49,8 @@ def samples(drive):
             box, centres[detection.id] = detection.bbox, each["centre_m"]
             box.center.position.x, box.center.position.y = (x1 + x2) / 2, (y1 + y2) / 2
             box.size_x, box.size_y = x2 - x1, y2 - y1
-        depth = image_message(np.load(drive / frame["truth"])["depth_m"], "32FC1", info.header)
+        depth = CvBridge().cv2_to_imgmsg(np.load(drive / frame["truth"])["depth_m"], "32FC1")
+        depth.header = info.header
         found.append((boxes_2d, depth, info, centres))
     return [sample for sample in found if sample[-1]]
 

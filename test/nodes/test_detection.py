@@ -11,7 +11,7 @@ from support import events_of, frames_of, outside, run_all, same_results, split
 
 pytest.importorskip("rclpy")
 
-from nodes.harness import QUEUE, call, collect, running_node
+from nodes.harness import QUEUE, call, collect, replay_through_node, running_node
 from rcl_interfaces.srv import DescribeParameters
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image
@@ -24,7 +24,7 @@ from hmnet_ros.events import messages as wire
 from hmnet_ros.inference import Detections, Perceiver
 from hmnet_ros.models.zoo import load_model
 from hmnet_ros.nodes.core.interfaces import CANNOT_START
-from hmnet_ros.nodes.core.replay import TO_NODE, node_arguments, replay_through_node, started
+from hmnet_ros.nodes.core.replay import TO_NODE, node_arguments, started
 from hmnet_ros.recordings import open_recording
 from hmnet_ros.recordings.recording import BagMessage, BagTopic
 from hmnet_ros.recordings.storage.writer import write_bag

@@ -1,5 +1,6 @@
 """A node's subscriptions, against publishers in the same process."""
 
+import threading
 import time
 from contextlib import ExitStack
 
@@ -8,7 +9,6 @@ import pytest
 pytest.importorskip("rclpy")
 
 import rclpy
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Image
 
@@ -16,6 +16,7 @@ from hmnet_ros.events.messages import IMAGE
 from hmnet_ros.nodes.core.inputs import Input
 from hmnet_ros.nodes.core.interfaces import FRAMES
 from hmnet_ros.nodes.core.lifecycle import ManagedNode
+from hmnet_ros.nodes.core.receiver import Receiver
 
 pytestmark = pytest.mark.usefixtures("ros")
 
@@ -23,16 +24,21 @@ pytestmark = pytest.mark.usefixtures("ros")
 class Link:
     def __init__(self, stack, sender, reliability=ReliabilityPolicy.RELIABLE, sent_before=0):
         self.sender, self.node = rclpy.create_node(sender), ManagedNode("receiver")
-        self.executor, self.losses = SingleThreadedExecutor(), []
-        for close in (self.sender.destroy_node, self.node.destroy_node, self.executor.shutdown):
+        self.losses, self.errors, self.busy = [], [], threading.Lock()
+        receiver = Receiver(self.node, self.errors.append)
+        for close in (self.sender.destroy_node, self.node.destroy_node, receiver.close):
             stack.callback(close)
-        self.executor.add_node(self.node)
         qos = QoSProfile(depth=10, reliability=reliability)
         self.publisher = self.sender.create_publisher(Image, "/frames", qos)
         self.send(sent_before)
         topic = FRAMES._replace(name="frames", depth=2)
-        self.input = Input(self.node, topic, {IMAGE: IMAGE}, lambda _, n: self.losses.append(n))
+        self.input = Input(receiver, topic, {IMAGE: IMAGE}, self.receive)
         self.wait(lambda: self.names() == [sender] and self.publisher.get_subscription_count())
+
+    def receive(self, _, lost_before):
+        self.losses.append(lost_before)
+        with self.busy:
+            pass
 
     def names(self):
         return [info.node_name for info in self.node.get_publishers_info_by_topic("/frames")]
@@ -50,7 +56,8 @@ class Link:
         deadline_s = time.monotonic() + 60
         while not done():
             assert time.monotonic() < deadline_s
-            self.executor.spin_once(0.05)
+            assert not self.errors
+            time.sleep(0.01)
 
 
 @pytest.fixture
@@ -62,9 +69,10 @@ def stack():
 @pytest.mark.parametrize(("sender", "missed"), [("rosbag2_player", 14), ("driver", 0)])
 def test_lost_messages_and_the_missed_start_of_a_recording_are_counted(stack, sender, missed):
     link = Link(stack, sender, sent_before=14)
-    link.send(1)
-    link.wait(lambda: link.losses)
-    link.send(7)  # five more than the queue holds
+    with link.busy:
+        link.send(1)
+        link.wait(lambda: link.losses)
+        link.send(7)  # five more than the queue holds
     link.wait(lambda: len(link.losses) == 3)
     assert link.losses == [missed, 5, 0]
 

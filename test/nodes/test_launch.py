@@ -6,7 +6,8 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack, closing, contextmanager
+from collections import defaultdict
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -16,10 +17,13 @@ pytest.importorskip("launch_testing", reason="launch_testing comes only with a R
 from calibration_file import CALIBRATION
 from nodes.harness import call, collect
 from rcl_interfaces.srv import GetParameters
+from rclpy.serialization import deserialize_message
+from rosbags.rosbag2 import Reader
 from support import ROOT
-from vision_msgs.msg import Detection3DArray
 
-from hmnet_ros.common.tasks import HMNET_TASKS, TASKS
+from hmnet_ros.cli.main import main
+from hmnet_ros.common.tasks import HMNET_TASKS
+from hmnet_ros.nodes.core.process import message_class
 from hmnet_ros.nodes.core.replay import Listener, started
 
 pytestmark = [pytest.mark.usefixtures("ros"), pytest.mark.realtime]
@@ -37,11 +41,27 @@ def launched(file, *arguments):
     assert launch.returncode == 0
 
 
-@pytest.mark.parametrize("feeder", ["own player", "separate player"])
-def test_the_launch_file_turns_a_bag_into_detections(drive, feeder):
+def recorded(folder, *words):
+    """Run a launch that ends by itself. Returns its output, and each recorded topic's messages."""
+    command = ["ros2", "launch", "hmnet_ros", *words, f"record:={folder}/bag"]
+    finished = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    return finished.stdout, topics_of(folder / "bag")
+
+
+def topics_of(bag):
+    topics = defaultdict(list)
+    with Reader(bag) as reader:
+        for connection, _, data in reader.messages():
+            message = deserialize_message(data, message_class(connection.msgtype))
+            topics[connection.topic].append(message)
+    return topics
+
+
+def test_the_launch_file_turns_a_separate_players_bag_into_detections(drive):
     case = Path(__file__).with_name("detection_launch_case.py")
     command = [sys.executable, "-m", "launch_testing.launch_test", case]
-    environment = os.environ | {"HMNET_BAG": str(drive), "HMNET_FEEDER": feeder}
+    environment = os.environ | {"HMNET_BAG": str(drive)}
     finished = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert finished.returncode == 0, finished.stdout + finished.stderr
     assert "test_detections_arrive" in finished.stderr
@@ -52,11 +72,9 @@ def test_the_launch_file_turns_a_bag_into_detections(drive, feeder):
     ("argument", "cause"),
     [
         ("detection.launch.py overload:=panic", "overload must be"),
-        ("detection.launch.py model:=absent", "neither a file"),
-        ("detection.launch.py bag:=absent", "does not exist"),
+        ("perception.launch.py model:=absent", "neither a file"),
         ("autoware.launch.py model:=det-nano device:=cuda:99", "set device to cpu"),
         ("depth.launch.py calibration:=absent.yaml", "cannot read the calibration"),
-        ("autoware.launch.py model:=det-nano", "name both the model and the device"),
     ],
 )
 def test_ros2_launch_fails_with_the_cause(argument, cause):
@@ -68,19 +86,24 @@ def test_ros2_launch_fails_with_the_cause(argument, cause):
 
 
 @pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command")
-def test_perception_runs_every_task_under_a_namespace_and_arguments_beat_the_file(drive, tmp_path):
+def test_perception_ends_with_the_bag_and_records_what_hmnet_run_gives(drive, tmp_path):
     (tmp_path / "mine.yaml").write_text(
-        "/**:\n  ros__parameters: {publish_rate: 10, model: absent}\n"
+        "/**:\n  ros__parameters: {model: absent}\n"
+        "/front/hmnet_depth:\n  ros__parameters: {publish_rate: 10}\n"
     )
-    models = [f"{name}_model:={task.bundled_model}" for name, task in TASKS.items()]
-    arguments = ["namespace:=front", f"bag:={drive}", f"params_file:={tmp_path}/mine.yaml", *models]
-    with ExitStack() as stack:
-        listeners = [stack.enter_context(closing(Listener(task, "/front"))) for task in HMNET_TASKS]
-        stack.enter_context(launched("perception.launch.py", *arguments))
-        for listener in listeners:
-            listener.wait(lambda each=listener: each.stats and each.stats.steps == 159, 180)
-            output = listener.finish()
-            assert (len(output.messages), output.stats.frames) == (7, 20)
+    words = "namespace:=front", f"bag:={drive}", f"params_file:={tmp_path}/mine.yaml", "model:=nano"
+    output, topics = recorded(tmp_path, "perception.launch.py", *words)
+    assert output.count("loading nano for") == 1
+    assert re.findall(r"(\d+) results from 159 steps", output) == ["7", "138", "14"]
+    assert [len(topics[f"/event_camera/{name}"]) for name in ("events", "image_raw")] == [160, 20]
+    assert len(topics["/front/hmnet_depth/depth/image"]) == 7
+
+    options = "--no-video", "--bag", f"--task={','.join(HMNET_TASKS)}", f"-o={tmp_path}/run"
+    assert main(["run", str(drive), *options]) == 0
+    offline = topics_of(next((tmp_path / "run").glob("*/metadata.yaml")).parent)
+    for name in ("detection/detections", "segmentation/labels/image", "depth/depth/image"):
+        live = topics[f"/front/hmnet_{name}"]
+        assert live == offline[f"/hmnet_{name}"][:: 2 if "depth" in name else 1][: len(live)] != []
 
 
 @pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command")
@@ -88,27 +111,19 @@ def test_perception_runs_every_task_under_a_namespace_and_arguments_beat_the_fil
     "words",
     [
         "tracking.launch.py target:=[150,110,190,140]",
-        "perception.launch.py tasks:=detection,tracking target_id:=1 detection_model:=det-nano",
+        "perception.launch.py tasks:=detection,tracking target_id:=1 rate:=0.5",
     ],
 )
-def test_tracking_starts_from_a_box_or_from_a_detections_id(words, drive):
-    arguments = *words.split(), "namespace:=front", f"bag:={drive}"
-    with closing(Listener("tracking", "/front")) as listener, launched(*arguments):
-        listener.wait(lambda: listener.stats and listener.stats.steps == 20, 180)
-        assert listener.finish().messages[-1].target == 1
+def test_tracking_starts_from_a_box_or_from_a_detections_id(words, drive, tmp_path):
+    _, topics = recorded(tmp_path, *words.split(), "namespace:=front", f"bag:={drive}")
+    assert topics["/front/hmnet_tracking/track"][-1].target == 1
 
 
 @pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command")
-def test_boxes3d_places_the_bundled_models_detections(drive):
-    words = (
-        "detection_model:=det-nano",
-        "depth_model:=depth-nano",
-        "namespace:=front",
-        f"bag:={drive}",
-    )
-    with closing(Listener("depth", "/front")) as listener, launched("boxes3d.launch.py", *words):
-        boxes_3d = collect(listener, Detection3DArray, "/front/hmnet_boxes3d/detections")
-        listener.wait(lambda: len(boxes_3d) >= 12, 180)
+def test_boxes3d_places_the_bundled_models_detections(drive, tmp_path):
+    _, topics = recorded(tmp_path, "boxes3d.launch.py", "namespace:=front", f"bag:={drive}")
+    boxes_3d = topics["/front/hmnet_boxes3d/detections"]
+    assert len(boxes_3d) >= 12
     assert {message.header.frame_id for message in boxes_3d} == {"camera"}
     assert all(2 < found.bbox.center.position.z < 90 for found in boxes_3d[-1].detections)
     assert boxes_3d[-1].detections

@@ -1,10 +1,12 @@
 """Which processes each launch file starts, and with what. Needs no ROS."""
 
 import json
+import re
 import runpy
 import tempfile
 
 import pytest
+import yaml
 from support import ROOT
 
 from hmnet_ros.errors import SettingError
@@ -55,14 +57,33 @@ def test_every_launch_file_has_its_arguments_declared():
 @pytest.mark.parametrize("file", NODES)
 def test_a_launch_file_starts_its_nodes_and_connects_their_inputs(file):
     processes = launch(file, **VEHICLE)
-    assert [each.executable for each in processes] == NODES[file]
+    assert [node for each in processes for node in each.nodes] == NODES[file]
     for each in processes:
-        assert (each.package, each.name) == ("hmnet_ros", f"hmnet_{each.executable}")
-        assert each.executable in LAUNCH_FILES[file].nodes
+        assert each.package == "hmnet_ros"
+        assert each.name == ("" if each.nodes[1:] else f"hmnet_{each.executable}")
         assert (ROOT / "scripts" / each.executable).exists()
-        inputs = INTERFACES[each.executable].inputs
-        inputs += () if each.executable == "boxes3d" else WITH_A_MODEL.inputs
-        assert {t.name for t in inputs if not t.name.startswith("~")} <= each.remappings.keys()
+        for node in each.nodes:
+            assert node in LAUNCH_FILES[file].nodes
+            inputs = INTERFACES[node].inputs + (() if node == "boxes3d" else WITH_A_MODEL.inputs)
+            assert {t.name for t in inputs if not t.name.startswith("~")} <= each.remappings.keys()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "users", "sizes"),
+    [
+        ({}, "", [3]),
+        ({"depth_model": "nano", "detection_model": "det-nano"}, "", [3]),
+        ({"model": "mine.safetensors", "tasks": "detection,depth,tracking"}, "", [2, 1]),
+        ({"depth_model": "mvsec-b3"}, "", [2, 1]),
+        ({}, "/**: {ros__parameters: {model: mine.safetensors}}", [3]),
+        ({}, "front: {hmnet_detection: {ros__parameters: {model: gen1-b1}}}", [1, 2]),
+    ],
+)
+def test_nodes_with_the_same_model_share_a_process(arguments, users, sizes, tmp_path):
+    (tmp_path / "mine.yaml").write_text(users)
+    processes = launch("perception", params_file=f"{tmp_path}/mine.yaml", **arguments)
+    assert [len(each.nodes) for each in processes] == sizes
+    assert all(overrides(each) == {} for each in processes if each.name == "hmnet_tracking")
 
 
 def test_camera_info_is_read_beside_the_events_unless_it_is_named():
@@ -94,11 +115,35 @@ def test_the_bag_player_feeds_the_nodes_and_waits_for_those_with_a_model(tmp_pat
         "--publish-images=/event_camera/image_raw",
         "--publish-camera-info=/left/camera_info",
         "--clock",
+        "--no-loop",
+        "--rate=1.0",
         "--events-topic=/left/events",
     ]
     assert [player.on_exit(status) for status in (0, 1)] == [False, True]
     *_, player = launch("depth", bag=str(tmp_path), use_sim_time="false", **arguments)
     assert "--no-clock" in player.arguments
+
+
+def test_the_player_waits_for_the_recorder_which_follows_renamed_outputs(tmp_path):
+    given = {"bag": str(tmp_path), "record": f"{tmp_path}/new", "loop": "true", "rate": "0.5"}
+    processes = _, recorder, player, _ = launch("autoware", rviz="true", **given, **VEHICLE)
+    assert recorder.arguments == [f"{tmp_path}/new", "autoware"]
+    assert recorder.remappings["hmnet_autoware/rois"].endswith("/rois0")
+    followed = "--follow=hmnet_autoware/stats,hmnet_recorder/stats"
+    assert {followed, "--loop", "--rate=0.5"} <= set(player.arguments)
+    assert [each.keeps_open for each in processes] == [False, False, True, True]
+    assert not any(each.keeps_open for each in launch("depth", rviz="true"))
+
+
+def test_the_viewers_layouts_name_only_topics_that_exist():
+    topics = {
+        topic.name.replace("~", f"hmnet_{node}")
+        for node, interface in INTERFACES.items()
+        for topic in interface.outputs + WITH_A_MODEL.outputs
+    }
+    for name in ("boxes3d.rviz", "depth.rviz", "foxglove.json"):
+        layout = str(yaml.safe_load((ROOT / "config" / name).read_text()))
+        assert {"hmnet_depth/points"} <= set(re.findall(r"hmnet_[\w/]+", layout)) <= topics
 
 
 def test_rviz_shows_each_debug_image_or_the_3d_boxes_and_may_fail():
@@ -132,6 +177,8 @@ def test_a_failure_ends_the_launch_unless_the_node_has_run_and_respawns():
         ("detection", {"overload": "panic"}, "overload must be"),
         ("detection", {"bag": "absent"}, "absent does not exist"),
         ("detection", {"params_file": "absent.yaml"}, "absent.yaml does not exist"),
+        ("detection", {"record": "."}, "exists already"),
+        ("detection", {"rate": "0"}, "rate must be"),
         ("perception", {"tasks": "flow"}, "not 'flow'"),
         ("autoware", {"model": "det-nano"}, "name both the model and the device"),
     ],

@@ -13,7 +13,16 @@ from support import ROOT, random_events
 pytest.importorskip("rclpy")
 
 from event_camera_msgs.msg import EventPacket
-from nodes.harness import NO_FRAMES, QUEUE, SMALL, Driver, Statuses, collect, running_node
+from nodes.harness import (
+    NO_FRAMES,
+    QUEUE,
+    SMALL,
+    Driver,
+    Statuses,
+    collect,
+    replay_through_node,
+    running_node,
+)
 from sensor_msgs.msg import Image
 from std_msgs.msg import String
 from vision_msgs.msg import Detection2DArray
@@ -25,7 +34,6 @@ from hmnet_ros.nodes.core.replay import (
     TO_NODE,
     Listener,
     node_arguments,
-    replay_through_node,
     started,
 )
 from hmnet_ros.recordings.recording import BagMessage, BagTopic

@@ -5,20 +5,37 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from hmnet_ros.errors import MessageError
-from hmnet_ros.events import Events, Frame
+from hmnet_ros.events import MS, Events, Frame
 from hmnet_ros.events.camera import CameraStream, warm_up_decoders
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.messages import IMAGE_TYPES, Message
+from hmnet_ros.geometry.registration import FrameRegistration
 from hmnet_ros.inference import AnyEngine, Result
 from hmnet_ros.inference.live.losses import TRUSTED_MISSING_SHARE, LossMeter, Totals
 from hmnet_ros.inference.live.message_queue import Arrival, MessageQueue
 from hmnet_ros.inference.live.overload import OverloadController, Policy
 
+_PHASE_TOLERANCE_NS = MS // 10
+"""The clocks' offset slews with every packet. The results' phase follows it in steps this large."""
+
+
+@dataclass
+class Tally:
+    """One head's share of the counters of the same names, and its latencies."""
+
+    outputs: int = 0
+    skipped_outputs: int = 0
+    withheld_outputs: int = 0
+    latencies_s: deque[float] = field(default_factory=lambda: deque(maxlen=2000))
+    """From a message's arrival to the head's last result that it closed."""
+
 
 class Sink(Protocol):
+    def before_items(self) -> None: ...
     def on_item(self, item: Events | Frame) -> None: ...
     def on_result(self, result: Result) -> None: ...
     def on_bad_message(self, error: MessageError) -> None: ...
@@ -34,6 +51,7 @@ class LiveStream:
         sink: Called on the working thread.
         policy: What to do under overload.
         clock: A steady clock, in seconds.
+        registration: Aligns the frames with the events. By default, they are only checked.
     """
 
     def __init__(
@@ -43,15 +61,16 @@ class LiveStream:
         sink: Sink,
         policy: Policy,
         clock: Callable[[], float] = time.monotonic,
+        registration: FrameRegistration | None = None,
     ) -> None:
         warm_up_decoders()
         self.counters = Counters()
         self.camera = CameraStream(self.counters)
         self.engine = make_engine(*sensor, self.counters)
-        self.latencies_s: deque[float] = deque(maxlen=2000)
-        """From a message's arrival to the last result that it closed."""
+        self.tallies = {task: Tally() for task in self.engine.specs}
         self.busy_s = 0.0
-        self.overload = OverloadController(policy, self.engine.settings.output_rate)
+        self.overload = OverloadController(policy, self.engine)
+        self.registration = registration or FrameRegistration()
         self.losses = LossMeter()
         self._make_engine, self._sink = make_engine, sink
         self._clock = clock
@@ -80,7 +99,7 @@ class LiveStream:
 
     def adjust(self, policy: Policy, adjust_engine: Callable[[AnyEngine], None]) -> None:
         adjust_engine(self.engine)
-        self.overload.adopt(policy, self.engine.settings.output_rate)
+        self.overload.adopt(policy, self.engine)
 
     def reset(self) -> None:
         """Forget the stream so far. Its ids are not used again."""
@@ -133,32 +152,52 @@ class LiveStream:
             self.engine = self._make_engine(*self.camera.sensor, self.counters)
             self._follow_on(last_id)
             self._prepared_s = self._clock()
-        if (phase_ns := self.overload.policy.phase_ns) is not None:
-            self.engine.configure(output_phase_ns=phase_ns - self.camera.clock.offset_ns)
+        self._follow_phase()
+        self._sink.before_items()
         for item in items:
-            self.engine.submit(item)
-            self._sink.on_item(item)
+            ready = self.registration(item, self.engine.sensor) if isinstance(item, Frame) else item
+            if ready is not None:
+                self.engine.submit(ready)
+                self._sink.on_item(ready)
         self._measure_losses(arrival_s)
 
-        answered_s, steps = None, self.engine.steps()
+        answered_s: dict[str, float] = {}
+        steps = self.engine.steps()
         while self.overload.keep_up(self.engine, self._waited_s()):
             started_s = self._clock()
-            try:
-                results = next(steps)
-            except StopIteration:
+            if (results := next(steps, None)) is None:
                 break
+            for result in results:
+                if self._pass_on(result):
+                    answered_s[result.task] = self._clock()
             self.overload.note_step(self._clock() - started_s, self.counters.steps)
-            if not results:
-                slowed = self.overload.slows(self.engine)
-                self.counters.skipped_outputs += slowed and not self.engine.warming_up
-            elif self.trustworthy:
-                for result in results:
-                    self._sink.on_result(result)
-                answered_s = self._clock()
-            else:
-                self.counters.withheld_outputs += 1
-        if answered_s is not None:
-            self.latencies_s.append(answered_s - arrival_s)
+            self._count_skipped(results)
+        for task, time_s in answered_s.items():
+            self.tallies[task].latencies_s.append(time_s - arrival_s)
+
+    def _follow_phase(self) -> None:
+        if (host_phase_ns := self.overload.policy.phase_ns) is not None:
+            wanted_ns = host_phase_ns - self.camera.clock.offset_ns
+            phase_ns = self.engine.settings.output_phase_ns
+            if phase_ns is None or abs(wanted_ns - phase_ns) > _PHASE_TOLERANCE_NS:
+                self.engine.configure(output_phase_ns=wanted_ns)
+
+    def _pass_on(self, result: Result) -> bool:
+        """Give a result to the sink. False if it is withheld instead."""
+        tally = self.tallies[result.task]
+        tally.outputs += 1
+        if self.trustworthy:
+            self._sink.on_result(result)
+        else:
+            tally.withheld_outputs += 1
+            self.counters.withheld_outputs += 1
+        return self.trustworthy
+
+    def _count_skipped(self, results: list[Result]) -> None:
+        for task in filter(self.overload.slows, self.engine.active_tasks):
+            if not self.engine.warming_up and all(result.task != task for result in results):
+                self.tallies[task].skipped_outputs += 1
+                self.counters.skipped_outputs += 1
 
     def _waited_s(self) -> float:
         """How long the next message has waited."""

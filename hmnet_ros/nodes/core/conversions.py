@@ -1,4 +1,4 @@
-"""Conversions between ROS messages and arrays: 2D boxes, images and 3D boxes."""
+"""Conversions between ROS messages and arrays: 2D boxes, point clouds and 3D boxes."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ import math
 from typing import Any
 
 import numpy as np
-from builtin_interfaces.msg import Duration
-from cv_bridge import CvBridge
+from builtin_interfaces.msg import Duration, Time
 from geometry_msgs.msg import Point, Pose, Quaternion, Vector3
 from numpy.typing import NDArray
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
 from std_msgs.msg import ColorRGBA, Header
 from vision_msgs.msg import (
     BoundingBox2D,
@@ -23,10 +22,15 @@ from vision_msgs.msg import (
 from visualization_msgs.msg import Marker, MarkerArray
 
 from hmnet_ros.errors import MessageError
+from hmnet_ros.events import SECOND, messages
 from hmnet_ros.geometry.boxes3d import backproject
+from hmnet_ros.geometry.calibration import Calibration
 from hmnet_ros.geometry.camera_model import CameraModel
 
-_BRIDGE = CvBridge()
+_XYZ = [
+    PointField(name=name, offset=4 * index, datatype=PointField.FLOAT32, count=1)
+    for index, name in enumerate("xyz")
+]
 _MARKER_LIFETIME = Duration(nanosec=500_000_000)
 _CUBE_COLOR = ColorRGBA(r=0.2, g=0.8, b=0.4, a=0.5)
 _TEXT_COLOR = ColorRGBA(r=1.0, g=1.0, b=1.0, a=1.0)
@@ -44,13 +48,30 @@ def class_name(detection: Detection2D) -> str:
     return detection.results[0].hypothesis.class_id if detection.results else ""
 
 
-def image_message(pixels: NDArray[Any], encoding: str, header: Header) -> Image:
-    # cv_bridge checks every byte that it assigns, which is slow. So it converts a single pixel,
-    # which gives the encoding's fields, and the data is assigned here.
-    image = _BRIDGE.cv2_to_imgmsg(pixels[:1, :1], encoding)
-    image.header, image.height, image.width = header, *pixels.shape[:2]
-    image.step, image.data = image.step * image.width, array.array("B", pixels.tobytes())
-    return image
+def pinhole(width: int, height: int, focal_px: float) -> Calibration:
+    """A camera without distortion, whose axis passes through the middle of the sensor."""
+    k = focal_px, 0, (width - 1) / 2, 0, focal_px, (height - 1) / 2, 0, 0, 1
+    r, p = (1, 0, 0, 0, 1, 0, 0, 0, 1), (*k[:3], 0, *k[3:6], 0, *k[6:], 0)
+    return Calibration(width, height, "plumb_bob", (0,) * 5, k, r, p)
+
+
+def ros_header(header: messages.Header) -> Header:
+    sec, nanosec = divmod(header.stamp_ns, SECOND)
+    return Header(stamp=Time(sec=sec, nanosec=nanosec), frame_id=header.frame_id)
+
+
+def point_cloud(points_m: NDArray[np.float32], header: messages.Header) -> PointCloud2:
+    """An organised cloud, from points of shape (height, width, 3)."""
+    height, width, _ = points_m.shape
+    return PointCloud2(
+        header=ros_header(header),
+        height=height,
+        width=width,
+        fields=_XYZ,
+        point_step=12,
+        row_step=12 * width,
+        data=array.array("B", points_m.tobytes()),  # rclpy would check each byte of any other type
+    )
 
 
 def detections_3d(detections: Detection2DArray, depth: Image, info: CameraInfo) -> Detection3DArray:

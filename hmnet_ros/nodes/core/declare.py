@@ -98,8 +98,7 @@ def advertise(node: Node, topic: TopicSpec) -> Any:
 
     The ``qos_overrides`` parameters can change its QoS, and that of a subscription too.
     """
-    durability = DurabilityPolicy.TRANSIENT_LOCAL if topic.latched else DurabilityPolicy.VOLATILE
-    qos = QoSProfile(depth=topic.depth, durability=durability)
+    qos = QoSProfile(depth=topic.depth, durability=_durability(topic))
     with _explain_bad_overrides(topic.name):
         return node.create_publisher(
             message_class(topic.type), topic.name, qos, qos_overriding_options=_OVERRIDABLE
@@ -110,13 +109,13 @@ def subscribe(
     node: Node,
     topic: TopicSpec,
     callback: Callable[..., None],
-    raw: bool = False,
     force_reliable: bool = False,
+    **options: Any,
 ) -> Any:
     """Create a subscription. It is best effort, which suits any publisher, unless declared not.
 
     ``force_reliable`` makes it reliable, and ignores the ``qos_overrides`` parameter that an
-    earlier subscription to the topic has left behind.
+    earlier subscription to the topic has left behind. ``options`` go to ``create_subscription``.
     """
     kind = message_class(topic.type)
     reliability = (
@@ -124,12 +123,16 @@ def subscribe(
         if topic.reliable or force_reliable
         else ReliabilityPolicy.BEST_EFFORT
     )
-    options = QoSOverridingOptions(_ALL_BUT_RELIABILITY) if force_reliable else _OVERRIDABLE
-    qos = QoSProfile(depth=topic.depth, reliability=reliability)
+    overrides = QoSOverridingOptions(_ALL_BUT_RELIABILITY) if force_reliable else _OVERRIDABLE
+    qos = QoSProfile(depth=topic.depth, reliability=reliability, durability=_durability(topic))
     with _explain_bad_overrides(topic.name):
         return node.create_subscription(
-            kind, topic.name, callback, qos, qos_overriding_options=options, raw=raw
+            kind, topic.name, callback, qos, qos_overriding_options=overrides, **options
         )
+
+
+def _durability(topic: TopicSpec) -> Any:
+    return DurabilityPolicy.TRANSIENT_LOCAL if topic.latched else DurabilityPolicy.VOLATILE
 
 
 @contextmanager

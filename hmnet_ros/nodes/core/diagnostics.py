@@ -1,16 +1,18 @@
-"""Says how a node is doing, on ``/diagnostics`` and in the log."""
+"""Says how a node is doing, on ``/diagnostics``, in the log and in a summary."""
 
 from __future__ import annotations
 
 import math
 import time
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import fields
+from typing import Any, NamedTuple
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 from std_msgs.msg import Header
 
+from hmnet_ros.events.counters import Counters
 from hmnet_ros.nodes.core.declare import advertise
 from hmnet_ros.nodes.core.interfaces import DIAGNOSTICS
 
@@ -69,3 +71,26 @@ class Diagnostics:
             self._node.get_logger().error(status.text)
         else:
             self._node.get_logger().warning(status.text)
+
+
+def counters_of(stats: Any) -> Counters:
+    return Counters(**{field.name: getattr(stats, field.name) for field in fields(Counters)})
+
+
+def summary(stats: Any, warm_up_steps: int = 0) -> str:
+    """A node's ``Stats`` in a few lines for the terminal."""
+    counts = counters_of(stats).faults().items()
+    faults = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts)
+    warm_up = f", of which {warm_up_steps} warm up" if warm_up_steps else ""
+    published = stats.outputs - stats.withheld_outputs
+    return (
+        f"model      {stats.model}\n"
+        f"input      {stats.events} events in {stats.messages} packets, {stats.frames} frames\n"
+        f"output     {published} results from {stats.steps} steps{warm_up}\n"
+        f"latency    median {stats.latency_median_ms:.1f} ms, "
+        f"p99 {stats.latency_p99_ms:.1f} ms, "
+        f"worst {stats.latency_max_ms:.1f} ms, "
+        "from a packet's arrival to its last result\n"
+        f"memory     {stats.peak_memory_bytes / 1e6:.0f} MB at the peak\n"
+        f"faults     {faults or 'none'}"
+    )

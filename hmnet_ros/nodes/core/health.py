@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
 from rclpy.node import Node
 
 from hmnet_ros.common.system import peak_memory_bytes
-from hmnet_ros.common.tasks import TASKS
+from hmnet_ros.common.tasks import SHARED_MODEL, TASKS
 from hmnet_ros.events import SECOND, STEP_NS
 from hmnet_ros.inference.live.stream import LiveStream
 from hmnet_ros.msg import Stats
@@ -56,10 +55,10 @@ class _Sample(NamedTuple):
 
 
 class StatsCollector:
-    """Keeps samples of a live stream's counters over the last second."""
+    """Keeps samples of a live stream's counters over the last second, as one head sees them."""
 
-    def __init__(self, live: LiveStream) -> None:
-        self._live = live
+    def __init__(self, live: LiveStream, task: str) -> None:
+        self.task, self._live, self._tally = task, live, live.tallies[task]
         self._samples: deque[_Sample] = deque(maxlen=round(1 / SAMPLE_PERIOD_S) + 1)
         self.stalled_s = 0.0
         """For how long messages have waited while the worker got nothing done."""
@@ -79,7 +78,7 @@ class StatsCollector:
 
     def latencies_ms(self) -> list[float]:
         """The median, the 99th percentile and the worst."""
-        ordered = np.sort(list(self._live.latencies_s.copy()) or [0.0]) * 1000
+        ordered = np.sort(list(self._tally.latencies_s.copy()) or [0.0]) * 1000
         return [float(ordered[round(share * (len(ordered) - 1))]) for share in (0.5, 0.99, 1)]
 
     def message(self, model: str, header: Any) -> Any:
@@ -103,7 +102,9 @@ class StatsCollector:
         )
 
     def _read(self) -> _Sample:
-        return _Sample(time.monotonic(), self._live.busy_s, asdict(self._live.counters))
+        own = vars(self._tally)
+        counts = {name: own.get(name, count) for name, count in vars(self._live.counters).items()}
+        return _Sample(time.monotonic(), self._live.busy_s, counts)
 
 
 class HealthMonitor:
@@ -171,8 +172,9 @@ class HealthMonitor:
         if not stats.rise("steps") and live.overload.step_cost_s < _SLOW_STEP_S:
             return "even decoding falls behind: make the camera less sensitive"
         rate = 0.8 * STEP_NS / SECOND / max(live.overload.step_cost_s, 1e-4)
-        faster = TASKS[live.engine.spec.task].bundled_model
-        other = "make the camera less sensitive" if self._model == faster else f"use {faster}"
+        faster = TASKS[stats.task].bundled_model
+        is_bundled = self._model in (faster, SHARED_MODEL)
+        other = "make the camera less sensitive" if is_bundled else f"use {faster}"
         return f"play at a rate of {rate:.2g}, use a GPU, or {other}"
 
     def _silence_status(self) -> Status | None:
@@ -180,6 +182,8 @@ class HealthMonitor:
         if silent_s is None and time.monotonic() - self._started_s > _FIRST_EVENTS_S:
             return Status(WARN, "waiting for events", self._events.why_silent())
         if silent_s is not None and silent_s > _STALE_EVENTS_S:
+            if self._events.was_replayed:
+                return Status(OK, "the recording has paused or ended")
             cause = f"the last came {silent_s:.0f} s ago; {self._events.why_silent()}"
             return Status(WARN, "waiting for events", cause)
         return None
@@ -209,6 +213,8 @@ class HealthMonitor:
         if silent_s is not None and silent_s > _STALE_FRAMES_S:
             cause = f"the last came {silent_s:.0f} s ago: check {self._images.topic}"
             return Status(WARN, "waiting for frames", cause)
+        if problem := self._live.registration.problem:
+            return Status(WARN, "frames not aligned", problem)
         return None
 
     def _clock_status(self) -> Status:

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
-from functools import partial
+from contextlib import suppress
 from typing import Any
 
-from rclpy.node import Node
 from rclpy.qos import QoSCompatibility, ReliabilityPolicy, qos_check_compatible
-from rclpy.subscription import Subscription
-from sensor_msgs.msg import CameraInfo
 
-from hmnet_ros.events.messages import Message
+from hmnet_ros.errors import MessageError
+from hmnet_ros.events.messages import CAMERA_INFO, IMAGE_TYPES, Message, deserialise
 from hmnet_ros.geometry.calibration import read_calibration
-from hmnet_ros.nodes.core.declare import subscribe
 from hmnet_ros.nodes.core.interfaces import CALIBRATION, EVENTS, FRAMES, TopicSpec
-from hmnet_ros.nodes.core.lifecycle import ManagedNode
 from hmnet_ros.nodes.core.process import message_class
+from hmnet_ros.nodes.core.receiver import Receiver
+from hmnet_ros.recordings.topics import info_topic
 
+IMAGE_LAYOUTS = {name: name for name in IMAGE_TYPES}
 CALIBRATION_REMEDY = (
     "calibrate the event camera, and give calibration:=FILE or set camera_info_topic"
 )
@@ -27,8 +25,8 @@ _FLOWING_S = 0.5
 """A topic counts as flowing for this long after a message."""
 _KINDS = {EVENTS.name: ("event", "events_topic"), FRAMES.name: ("image", "image_topic")}
 """What each input carries, and the launch argument that names its topic."""
-_GIVES_MESSAGE_INFO = hasattr(Subscription, "CallbackType")
-"""Whether callbacks can get a message's sequence number. In Humble they cannot."""
+_STAMP_END = 12
+"""A serialised message's stamp ends at this byte."""
 
 
 class Input:
@@ -37,22 +35,25 @@ class Input:
     It starts with the topic's declared type, so that no message is lost in the usual case.
 
     Args:
-        node: The node that subscribes.
+        receiver: Its node is the one that subscribes.
         topic: The topic's declaration.
         layouts: Maps each accepted type to the type that is decoded in the same way.
-        receive: Called on the executor's thread, with a message and how many were lost before it.
+        receive: Called on the receiver's thread, with a message and how many were lost before it.
     """
 
     def __init__(
         self,
-        node: ManagedNode,
+        receiver: Receiver,
         topic: TopicSpec,
         layouts: Mapping[str, str],
         receive: Callable[[Message, int], None],
     ) -> None:
-        self._node, self._topic, self._layouts, self._receive = node, topic, layouts, receive
+        self._receiver, self._node = receiver, receiver.node
+        self._topic, self._layouts, self._receive = topic, layouts, receive
         self._arrival_s: float | None = None
         self._sequence_number: int | None = None
+        self.was_replayed = False
+        """Whether the latest publishers that fell silent were players of a recording."""
         self._subscribe(topic.type)
 
     @property
@@ -73,7 +74,9 @@ class Input:
         if (self.silent_s or _FLOWING_S) < _FLOWING_S:
             return
         publishers, type_name = self._publishers(), self._topic.type
-        if not publishers:
+        if publishers:
+            self.was_replayed = self.is_replayed()
+        else:
             self._sequence_number = None
         offered = {info.topic_type for info in publishers}
         if type_name not in offered:
@@ -111,7 +114,7 @@ class Input:
         return f"nothing publishes {self.topic}; {hint}"
 
     def close(self) -> None:
-        self._node.destroy_subscription(self._subscription)
+        self._receiver.unsubscribe(self._subscription)
 
     def _publishers(self) -> list[Any]:
         return self._node.get_publishers_info_by_topic(self.topic)
@@ -127,10 +130,7 @@ class Input:
 
     def _subscribe(self, type_name: str, reliable: bool = False) -> None:
         self._topic, self._reliable = self._topic._replace(type=type_name), reliable
-        callback = self._on_message if _GIVES_MESSAGE_INFO else partial(self._on_message, info={})
-        self._subscription = subscribe(
-            self._node, self._topic, callback, raw=True, force_reliable=reliable
-        )
+        self._subscription = self._receiver.subscribe(self._topic, self._on_message, reliable)
 
     def _on_message(self, data: bytes, info: Mapping[str, Any]) -> None:
         self._arrival_s = time.monotonic()
@@ -160,21 +160,32 @@ class CalibrationInput:
         CalibrationError: If ``path`` is given and is not a usable calibration.
     """
 
-    def __init__(self, node: Node, path: str) -> None:
-        self._from_file = CameraInfo(**asdict(read_calibration(path))) if path else None
+    def __init__(self, receiver: Receiver, path: str = "", topic: TopicSpec = CALIBRATION) -> None:
+        self._from_file = read_calibration(path) if path else None
         self.received: Any = None
-        """The latest message on the topic, or None."""
-        self.topic: str = subscribe(node, CALIBRATION, self._keep).topic_name
+        """The latest message on the topic, or None. It is a new object only if it has changed."""
+        self._content = b""
+        self.topic: str = receiver.subscribe(topic, self._keep).topic_name
         self.source = path or f"camera_info on {self.topic}"
 
     @property
     def info(self) -> Any:
-        """The ``CameraInfo`` from the file, or else the latest on the topic, or else None."""
+        """The calibration from the file, or else the latest on the topic, or else None."""
         return self._from_file or self.received
 
     @property
     def frame_id(self) -> str:
         return self.received.header.frame_id if self.received else ""
 
-    def _keep(self, info: CameraInfo) -> None:
-        self.received = info
+    def _keep(self, data: bytes, _: object) -> None:
+        if data[_STAMP_END:] != self._content:
+            self._content = data[_STAMP_END:]
+            with suppress(MessageError):
+                self.received = deserialise(Message(CAMERA_INFO, data))
+
+
+def frame_calibration_topic(node: Any) -> TopicSpec | None:
+    """The ``camera_info`` beside a node's frames, or None if that is the event camera's own."""
+    name = info_topic(node.resolve_topic_name(FRAMES.name))
+    own = node.resolve_topic_name(name) == node.resolve_topic_name(CALIBRATION.name)
+    return None if own else CALIBRATION._replace(name=name)

@@ -30,8 +30,8 @@ class TopicSpec(NamedTuple):
 def _image_with_info(name: str, description: str) -> tuple[TopicSpec, TopicSpec]:
     """``image`` and ``camera_info`` under one name, as image_transport expects."""
     info = (
-        "The event camera's calibration, with the same header as the image. If the camera is not "
-        "calibrated, only the width and the height are filled in."
+        "The event camera's calibration, with the same header as the image. With `focal_px`, it "
+        "is a pinhole camera of that focal length. With neither, only the size is filled in."
     )
     return (
         TopicSpec(f"{name}/image", IMAGE, 20, description),
@@ -57,7 +57,8 @@ FRAMES = TopicSpec(
     IMAGE,
     100,
     "The camera's frames. `sensor_msgs/CompressedImage` works too. The tracking node needs frames, "
-    "and the other nodes also run without them.",
+    "and the other nodes also run without them. A separate frame camera's calibration is read "
+    "from the `camera_info` beside this topic.",
 )
 CALIBRATION = TopicSpec(
     "camera_info",
@@ -94,6 +95,13 @@ DETECTIONS = TopicSpec(
     "The boxes, in the sensor's pixels. A message is published even when there are none. "
     "`class_id` holds the name of the class, and `id` stays the same while an object is followed.",
 )
+OUTLINES = TopicSpec(
+    "~/image_markers",
+    "visualization_msgs/msg/ImageMarker",
+    20,
+    "The outlines of the same boxes, which Foxglove draws over the camera's image. They are made "
+    "only while someone subscribes.",
+)
 CLASSES = TopicSpec(
     "~/label_info",
     _LABEL_INFO,
@@ -115,7 +123,14 @@ LABEL_CLASSES = TopicSpec(
 DEPTH = _image_with_info(
     "~/depth",
     "A `32FC1` image in which each pixel holds its depth along the optical axis, in metres. It is "
-    "not rectified.",
+    "not rectified, and it is withheld while the focal length is needed and unknown.",
+)
+POINTS = TopicSpec(
+    "~/points",
+    "sensor_msgs/msg/PointCloud2",
+    1,
+    "The depth as an organised point cloud in the camera's optical frame. It needs a calibration "
+    "or `focal_px`, and is made only while someone subscribes.",
 )
 
 TRACK = TopicSpec(
@@ -197,14 +212,14 @@ class Interface(NamedTuple):
     outputs: tuple[TopicSpec, ...]
 
 
-WITH_A_MODEL = Interface((EVENTS, FRAMES), (DEBUG_IMAGE, STATS, DIAGNOSTICS))
+WITH_A_MODEL = Interface((EVENTS, FRAMES, CALIBRATION), (DEBUG_IMAGE, STATS, DIAGNOSTICS))
 """The topics that every node but ``boxes3d`` has, in addition to its own."""
 INTERFACES = {
-    "detection": Interface((), (DETECTIONS, CLASSES)),
-    "segmentation": Interface((CALIBRATION,), (*LABELS, LABEL_CLASSES)),
-    "depth": Interface((CALIBRATION,), DEPTH),
-    "tracking": Interface((TARGET, TARGET_ID, DETECTIONS_IN), (TRACK, DETECTIONS)),
-    "autoware": Interface((CALIBRATION,), (ROIS, ROIS_INFO, *TIMINGS, DETECTIONS, CLASSES)),
+    "detection": Interface((), (DETECTIONS, OUTLINES, CLASSES)),
+    "segmentation": Interface((), (*LABELS, LABEL_CLASSES)),
+    "depth": Interface((), (*DEPTH, POINTS)),
+    "tracking": Interface((TARGET, TARGET_ID, DETECTIONS_IN), (TRACK, DETECTIONS, OUTLINES)),
+    "autoware": Interface((), (ROIS, ROIS_INFO, *TIMINGS, DETECTIONS, OUTLINES, CLASSES)),
     "boxes3d": Interface(
         (DETECTIONS_IN, DEPTH_IN, DEPTH_INFO_IN), (DETECTIONS_3D, MARKERS, DIAGNOSTICS)
     ),

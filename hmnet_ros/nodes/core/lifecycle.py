@@ -20,10 +20,12 @@ class ManagedNode(Program, LifecycleNode):
     must be safe to call in any state.
     """
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name, automatically_declare_parameters_from_overrides=True)
+    def __init__(self, name: str, arguments: list[str] | None = None) -> None:
+        """``arguments`` are ROS arguments for this node alone, on top of those of the process."""
+        super().__init__(
+            name, cli_args=arguments, automatically_declare_parameters_from_overrides=True
+        )
         self.overridden = frozenset(self.get_parameters_by_prefix(""))
-        """The names of the parameters that the user has set."""
         self._autostarting = False
         for service in self.services:
             if service.srv_type is ChangeState:

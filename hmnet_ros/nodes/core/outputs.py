@@ -1,86 +1,119 @@
-"""The publishers of results: boxes, per-pixel maps and the debug image."""
+"""The publishers of results, of point clouds and of the debug image."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from copy import copy
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo
-from std_msgs.msg import Header
-from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
 from hmnet_ros.errors import CalibrationError
 from hmnet_ros.events import SECOND, Events, Frame
-from hmnet_ros.geometry.camera_model import check_calibration
-from hmnet_ros.inference import AnyEngine, Result
-from hmnet_ros.nodes.core.conversions import image_message
+from hmnet_ros.events.messages import Header, Message, image_message, typestore
+from hmnet_ros.geometry.calibration import Calibration
+from hmnet_ros.geometry.camera_model import CameraModel
+from hmnet_ros.inference import AnyEngine, Detections, Result, Track
+from hmnet_ros.nodes.core.conversions import point_cloud
 from hmnet_ros.nodes.core.declare import advertise
-from hmnet_ros.nodes.core.inputs import CalibrationInput
-from hmnet_ros.nodes.core.interfaces import DEBUG_IMAGE, DETECTIONS, TopicSpec
-from hmnet_ros.nodes.core.process import steady_timer
+from hmnet_ros.nodes.core.interfaces import DEBUG_IMAGE, OUTLINES, TopicSpec
+from hmnet_ros.nodes.core.process import message_class, steady_timer
 from hmnet_ros.render.overlay import Overlay
+from hmnet_ros.render.painters import Spec, box_colour
+from hmnet_ros.render.result_messages import (
+    LABEL_INFO_TOPICS,
+    label_info,
+    result_messages,
+)
+
+_SIDES = [0, 1, 2, 1, 2, 1, 2, 3, 2, 3, 0, 3, 0, 3, 0, 1]
+"""Picks x and y of both ends of a box's four sides from its x1, y1, x2, y2."""
 
 
-class BoxOutput:
-    """Publishes ``~/detections``. It reuses messages, as new ones cost several times as much."""
+def box_outlines(result: Detections | Track, header: Header) -> Message:
+    """An ``ImageMarker`` with the sides of the boxes, each in the colour of its class."""
+    types: Any = typestore().types
+    marker, point = types[OUTLINES.type], types["geometry_msgs/msg/Point"]
+    rgba = types["std_msgs/msg/ColorRGBA"]
+    if isinstance(result, Track):
+        boxes, class_ids = result.box[None][: result.state == "tracking"], [0]
+    else:
+        boxes, class_ids = result.boxes, result.class_ids.tolist()
+    points = [point(x, y, 0) for x, y in boxes[:, _SIDES].reshape(-1, 2).tolist()]
+    colours = [rgba(*(c / 255 for c in box_colour(i)), 1) for i in class_ids[: len(boxes)]]
+    stamp = types["builtin_interfaces/msg/Time"](*divmod(header.stamp_ns, SECOND))
+    value = marker(
+        header=types["std_msgs/msg/Header"](stamp, header.frame_id),
+        ns="boxes",
+        id=0,
+        type=marker.LINE_LIST,
+        action=marker.ADD,
+        position=point(0, 0, 0),
+        scale=1.5,
+        outline_color=rgba(1, 1, 1, 1),
+        filled=0,
+        fill_color=rgba(0, 0, 0, 0),
+        lifetime=types["builtin_interfaces/msg/Duration"](0, 0),
+        points=points,
+        outline_colors=[colour for colour in colours for _ in range(4)],
+    )
+    return Message(OUTLINES.type, bytes(typestore().serialize_cdr(value, OUTLINES.type)))
 
-    def __init__(self, node: Node) -> None:
-        self._publisher = advertise(node, DETECTIONS)
-        self._message = Detection2DArray()
-        self._pool: list[Detection2D] = []
 
-    def publish(
-        self, rows: Iterable[tuple[Sequence[float], float, str, int | str]], header: Header
-    ) -> None:
-        """Each row is a box as x1, y1, x2, y2, its score, its class name and its id.
+class ResultOutput:
+    """Publishes on a node's own topics. One whose message package is missing is left out."""
 
-        Numbers must be Python's own: rclpy silently corrupts a NumPy scalar in a float64 field.
-        """
-        count = 0
-        for count, ((x1, y1, x2, y2), score, name, object_id) in enumerate(rows, 1):
-            if count > len(self._pool):
-                self._pool.append(Detection2D(results=[ObjectHypothesisWithPose()]))
-            detection = self._pool[count - 1]
-            detection.header, detection.id = header, str(object_id)
-            box, hypothesis = detection.bbox, detection.results[0].hypothesis
-            hypothesis.class_id, hypothesis.score = name, score
-            box.center.position.x, box.center.position.y = (x1 + x2) / 2, (y1 + y2) / 2
-            box.size_x, box.size_y = x2 - x1, y2 - y1
-        self._message.header, self._message.detections = header, self._pool[:count]
-        self._publisher.publish(self._message)
+    def __init__(self, node: Node, topics: Iterable[TopicSpec]) -> None:
+        self.publishers = {t.name: advertise(node, t) for t in topics if message_class(t.type)}
+
+    def publish(self, result: Any, spec: Spec, header: Header, info: Calibration | None) -> None:
+        for name, message in result_messages(result, spec, header, info):
+            self.publishers[f"~/{name}"].publish(message.data)
+        outlines = self.publishers.get(OUTLINES.name)
+        if outlines and outlines.get_subscription_count():
+            outlines.publish(box_outlines(result, header).data)
+
+    def publish_classes(self, spec: Spec, threshold: float) -> None:
+        names = label_info(spec, threshold, Header(0, ""))  # this also prepares the message types
+        if topic := LABEL_INFO_TOPICS.get(spec.task):
+            self.publishers[f"~/{topic}"].publish(names.data)
 
 
-class MapOutput:
-    """Publishes a value for every pixel as an image, with the event camera's ``camera_info``.
+class PointCloudOutput:
+    """Publishes depth as a point cloud, but only while the topic has a subscriber.
 
-    Args:
-        node: The node that publishes.
-        topics: The image's topic and the ``camera_info`` topic.
-        encoding: The image's encoding.
-        calibration_file: A YAML file to use instead of the ``camera_info`` input, or "".
+    Undistorting every pixel would hold up inference, so the executor's thread does that, in
+    :meth:`follow`.
     """
 
-    def __init__(
-        self, node: Node, topics: tuple[TopicSpec, TopicSpec], encoding: str, calibration_file: str
-    ) -> None:
-        self._logger, self._encoding = node.get_logger(), encoding
-        self._images, self._infos = (advertise(node, topic) for topic in topics)
-        self._calibration = CalibrationInput(node, calibration_file)
+    def __init__(self, publisher: Any) -> None:
+        self._publisher = publisher
+        self._calibration: Calibration | None = None
+        self._rays: NDArray[np.float32] | None = None
 
-    def publish(self, pixels: NDArray[Any], header: Header) -> None:
-        height, width = pixels.shape[:2]
-        info = copy(self._calibration.info)
-        try:
-            check_calibration(info, (width, height), self._calibration.source)
-        except CalibrationError as error:
-            info = CameraInfo(width=width, height=height)  # in ROS, zeros mean uncalibrated
-            self._logger.warning(f"{error}, so the output's camera_info is all zero", once=True)
-        info.header = header
-        self._infos.publish(info)
-        self._images.publish(image_message(pixels, self._encoding, header))
+    def follow(self, calibration: Calibration | None) -> None:
+        """Prepare for this camera, if anyone subscribes now.
+
+        Raises:
+            CalibrationError: If there is a subscriber, and the camera's rays cannot be known.
+        """
+        if not self._publisher.get_subscription_count():
+            self._calibration = self._rays = None
+        elif self._rays is None or calibration != self._calibration:
+            self._rays = None
+            if calibration is None:
+                raise CalibrationError("the camera has no calibration")
+            width, height = calibration.width, calibration.height
+            pixels = np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(float)
+            rays = CameraModel(calibration, (width, height)).directions(pixels)
+            self._calibration = calibration
+            self._rays = rays.reshape(height, width, 3).astype(np.float32)
+
+    def publish(self, depth_m: NDArray[np.float32], header: Header) -> None:
+        rays = self._rays
+        if rays is not None and rays.shape[:2] == depth_m.shape:
+            self._publisher.publish(point_cloud(rays * depth_m[..., None], header))
 
 
 class DebugImageOutput:
@@ -98,8 +131,10 @@ class DebugImageOutput:
         self._timer = steady_timer(node, 1.0, self._draw)
         self._timer.cancel()
 
-    def observe(self, item: Events | Frame) -> None:
+    def observe(self, item: Events | Frame, covered: NDArray[np.bool_] | None) -> None:
+        """``covered`` are the pixels that a separate camera's aligned frames cover."""
         if self._has_subscriber:
+            self._overlay.covered = covered
             self._overlay.observe(item)
 
     def offer(self, result: Result, engine: AnyEngine, header: Header) -> None:
@@ -122,5 +157,6 @@ class DebugImageOutput:
         pending, self._pending = self._pending, None
         if pending is not None:
             result, engine, header = pending
-            image = self._overlay.draw(result, engine.spec, engine.sensor)
-            self._publisher.publish(image_message(image, "rgb8", header))
+            image = self._overlay.draw(result, engine.specs[result.task], engine.sensor)
+            message = image_message(Frame(header.stamp_ns, image), header.frame_id)
+            self._publisher.publish(message.data)

@@ -6,13 +6,20 @@ from dataclasses import dataclass
 
 from hmnet_ros.common.options import ModelOptions
 from hmnet_ros.common.settings import Settings, setting
+from hmnet_ros.common.tasks import SHARED_MODEL, TASKS
 from hmnet_ros.errors import SettingError
+from hmnet_ros.geometry.registration_options import RegistrationOptions
 
 
 @dataclass(frozen=True)
-class NodeParameters(ModelOptions):
+class NodeParameters(RegistrationOptions, ModelOptions):
     """The parameters of every node that runs a model."""
 
+    calibration: str = setting(
+        "",
+        "The path of the event camera's calibration, as the YAML file that camera_calibration "
+        "writes. If it is empty, the calibration is read from the camera_info topic.",
+    )
     frame_id: str = setting(
         "",
         "The frame id to put on the results. If it is empty, the results get the frame id of the "
@@ -74,15 +81,6 @@ class NodeParameters(ModelOptions):
 
 
 @dataclass(frozen=True)
-class CalibratedParameters(NodeParameters):
-    calibration: str = setting(
-        "",
-        "The path of the event camera's calibration, as the YAML file that camera_calibration "
-        "writes. If it is empty, the calibration is read from the camera_info topic.",
-    )
-
-
-@dataclass(frozen=True)
 class TrackingParameters(NodeParameters):
     target: str = setting(
         "",
@@ -105,7 +103,7 @@ class TrackingParameters(NodeParameters):
 
 
 @dataclass(frozen=True)
-class AutowareParameters(CalibratedParameters):
+class AutowareParameters(NodeParameters):
     model: str = setting(
         "",
         "The detection model to run: the name of a model in the zoo, or the path of a checkpoint. "
@@ -162,10 +160,16 @@ class Boxes3dParameters(Settings):
 
 NODES: dict[str, type[Settings]] = {
     "detection": NodeParameters,
-    "segmentation": CalibratedParameters,
-    "depth": CalibratedParameters,
+    "segmentation": NodeParameters,
+    "depth": NodeParameters,
     "tracking": TrackingParameters,
     "autoware": AutowareParameters,
     "boxes3d": Boxes3dParameters,
 }
 """The parameters of each executable. Its ROS node is called ``hmnet_<key>``."""
+
+
+def shared_model(task: str, model: str) -> str:
+    """The model of which ``model`` names a head. Tasks that get the same one can run together."""
+    bundled = model in ("auto", TASKS[task].bundled_model) and not TASKS[task].needs_target
+    return SHARED_MODEL if bundled else model

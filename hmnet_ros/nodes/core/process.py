@@ -7,9 +7,10 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ from hmnet_ros.nodes.core.interfaces import CANNOT_START, DIED
 
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 _PROFILE_FILES = ("DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml")
+_SWITCH_INTERVAL_S = 0.0005
+"""By default, a thread waits for the interpreter's lock for up to 5 ms, which is a whole step."""
 
 
 def config_folder() -> Path:
@@ -82,6 +85,11 @@ def ros_running(arguments: Sequence[str] = ()) -> Iterator[threading.Event]:
                 signal.signal(number, handler)
 
 
+def own_arguments() -> list[str]:
+    """The process's arguments, up to those for ROS."""
+    return list(takewhile("--ros-args".__ne__, sys.argv[1:]))
+
+
 def steady_timer(node: Any, period_s: float, callback: Callable[[], None]) -> Any:
     """A timer on the steady clock, which keeps running when simulated time stops or jumps."""
     return node.create_timer(period_s, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
@@ -101,6 +109,8 @@ class Program:
 
     failure: BaseException | None = None
     """Any thread may set this to end the process with that error."""
+    overridden: frozenset[str] = frozenset()
+    """The names of the parameters that the user has set."""
 
     def start(self) -> None: ...
     def stop(self) -> None: ...
@@ -108,19 +118,26 @@ class Program:
 
 def run_node(node_class: Callable[[], Any]) -> int:
     """Run a node until it is interrupted. Returns the process's exit status."""
+    return run_nodes(lambda: [node_class()])
+
+
+def run_nodes(create_nodes: Callable[[], Iterable[Any]]) -> int:
+    """Like :func:`run_node`, for several nodes in one process. If one fails, all end."""
     cv2.setNumThreads(1)
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
     status, interrupted = CANNOT_START, threading.Event()
     try:
-        with ros_running(sys.argv) as interrupted:
-            node = node_class()
-            try:
+        with ros_running(sys.argv) as interrupted, ExitStack() as stack:
+            nodes = list(create_nodes())
+            for node in nodes:
+                stack.callback(node.destroy_node)
+            for node in nodes:
+                stack.callback(node.stop)
                 node.start()
-                if node.failure is None:
-                    status = DIED
-                _spin(node, interrupted)
-            finally:
-                node.stop()
-                node.destroy_node()
+                if node.failure is not None:
+                    raise node.failure
+            status = DIED
+            _spin(nodes, interrupted)
     except BaseException as error:
         if interrupted.is_set():  # a library may have turned the interrupt into any other error
             return 0
@@ -130,13 +147,15 @@ def run_node(node_class: Callable[[], Any]) -> int:
     return 0
 
 
-def _spin(node: Any, interrupted: threading.Event) -> None:
+def _spin(nodes: list[Any], interrupted: threading.Event) -> None:
     executor = SingleThreadedExecutor()
-    executor.add_node(node)
+    for node in nodes:
+        executor.add_node(node)
     # This wakes the loop, so that it sees signals and failures. A timeout on spin_once would do
     # that too, but builds a new timer for every message.
-    steady_timer(node, 0.25, lambda: None)
+    steady_timer(nodes[0], 0.25, lambda: None)
     while not interrupted.is_set():
-        if node.failure is not None:
-            raise node.failure
+        for node in nodes:
+            if node.failure is not None:
+                raise node.failure
         executor.spin_once()

@@ -1,4 +1,4 @@
-"""Replays a recording through a node, in separate processes, and collects what it publishes."""
+"""Replays a recording through nodes in another process, and collects what they publish."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass, fields
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, get_args
 
 import numpy as np
@@ -28,8 +30,11 @@ from hmnet_ros.inference import Depth, Detections, Result, Segmentation, Track
 from hmnet_ros.inference.tracker import TrackState
 from hmnet_ros.models.hmnet import WARM_UP_STEPS
 from hmnet_ros.nodes.core.conversions import corners
+from hmnet_ros.nodes.core.diagnostics import counters_of, summary
 from hmnet_ros.nodes.core.interfaces import DEPTH, DETECTIONS, LABELS, TRACK
+from hmnet_ros.nodes.core.parameters import shared_model
 from hmnet_ros.nodes.core.process import isolate, message_class, ros_running
+from hmnet_ros.nodes.launch.parameter_files import write_parameters
 
 _OUTPUTS = {
     "detection": DETECTIONS,
@@ -57,9 +62,7 @@ class NodeOutput:
 
     @property
     def counters(self) -> Counters:
-        return Counters(
-            **{field.name: getattr(self.stats, field.name) for field in fields(Counters)}
-        )
+        return counters_of(self.stats)
 
     def results(self, classes: Sequence[str]) -> list[Result]:
         """The messages as :class:`Perceiver` would give them, in event time."""
@@ -69,22 +72,8 @@ class NodeOutput:
 
     def summary(self) -> str:
         """A few lines for the terminal: input, output, latency, memory and faults."""
-        stats, counters = self.stats, self.counters
-        warm_up = f", of which {WARM_UP_STEPS} warm up"
-        warm_up *= not any(isinstance(message, msg.Track) for message in self.messages[:1])
-        faults = ", ".join(f"{n} {name.replace('_', ' ')}" for name, n in counters.faults().items())
-        return (
-            f"model      {stats.model}\n"
-            f"input      {counters.events} events in {counters.messages} packets, "
-            f"{counters.frames} frames\n"
-            f"output     {len(self.messages)} results from {counters.steps} steps{warm_up}\n"
-            f"latency    median {stats.latency_median_ms:.1f} ms, "
-            f"p99 {stats.latency_p99_ms:.1f} ms, "
-            f"worst {stats.latency_max_ms:.1f} ms, "
-            "from a packet's arrival to its last result\n"
-            f"memory     {stats.peak_memory_bytes / 1e6:.0f} MB at the peak\n"
-            f"faults     {faults or 'none'}"
-        )
+        is_tracker = any(isinstance(message, msg.Track) for message in self.messages[:1])
+        return summary(self.stats, 0 if is_tracker else WARM_UP_STEPS)
 
 
 def _as_result(message: Any, classes: Sequence[str], offset_ns: int) -> Result:
@@ -106,10 +95,13 @@ def _as_result(message: Any, classes: Sequence[str], offset_ns: int) -> Result:
 
 
 class Listener:
-    """Subscribes to a node's results and statistics. ROS must be running."""
+    """Subscribes to a node's results and statistics. ROS must be running.
 
-    def __init__(self, task: str, namespace: str = "") -> None:
-        self.node = rclpy.create_node(f"hmnet_{task}_listener")
+    A listener that is made ``beside`` another is served whenever either of them waits.
+    """
+
+    def __init__(self, task: str, namespace: str = "", beside: Listener | None = None) -> None:
+        self.node = rclpy.create_node(f"hmnet_{task}_listener", start_parameter_services=False)
         self.stats: Any = None
         self._received: list[bytes] = []
         name, topic = f"{namespace}/hmnet_{task}", _OUTPUTS[task]
@@ -118,7 +110,7 @@ class Listener:
             self._type, topic.name.replace("~", name), self.on_result, 10_000, raw=True
         )
         self.node.create_subscription(msg.Stats, f"{name}/stats", self._on_stats, 1)
-        self._executor = SingleThreadedExecutor()
+        self._executor: Any = beside._executor if beside else SingleThreadedExecutor()
         self._executor.add_node(self.node)
 
     def on_result(self, data: bytes) -> None:
@@ -175,32 +167,46 @@ def node_arguments(parameters: Mapping[str, object]) -> list[str]:
     return ["--ros-args", *(word for assignment in assignments for word in ("-p", assignment))]
 
 
-def replay_through_node(
-    task: str, play_arguments: Sequence[str], parameters: Mapping[str, object]
-) -> NodeOutput:
-    """Play a recording into a fresh node. ROS must be running.
+def replay_through_nodes(
+    play_arguments: Sequence[str], nodes: Mapping[str, Mapping[str, object]]
+) -> list[NodeOutput]:
+    """Play a recording once into a fresh process with these nodes. ROS must be running.
 
     Args:
-        task: The node's key in ``NODES``.
         play_arguments: The arguments of ``hmnet play``.
-        parameters: The node's parameters.
+        nodes: Each node's parameters, by its key in ``NODES``. Several must be HMNet's tasks.
     """
-    with (
-        closing(Listener(task)) as listener,
-        started(f"hmnet_ros.nodes.{task}", *node_arguments(parameters)) as node,
-    ):
+    with ExitStack() as stack:
+        listeners: list[Listener] = []
+        for task in nodes:
+            listener = Listener(task, beside=listeners[0] if listeners else None)
+            listeners.append(stack.enter_context(closing(listener)))
+        folder = Path(stack.enter_context(TemporaryDirectory()))
+        process = stack.enter_context(started(*_command(nodes, folder)))
 
         def wait(done: Callable[[], object]) -> None:
-            listener.wait(lambda: done() or node.poll() is not None)
-            if node.poll() is not None:
+            listeners[0].wait(lambda: done() or process.poll() is not None)
+            if process.poll() is not None:
                 raise HmnetError("the node stopped; its error is printed above")
 
-        wait(lambda: listener.stats)
+        wait(lambda: all(listener.stats for listener in listeners))
         with started("hmnet_ros.cli", "play", *TO_NODE, *play_arguments) as player:
             wait(lambda: player.poll() is not None)
         if player.returncode:
             raise HmnetError("the player stopped; its error is printed above")
-        return listener.finish()
+        return [listener.finish() for listener in listeners]
+
+
+def _command(nodes: Mapping[str, Mapping[str, object]], folder: Path) -> list[str]:
+    """The module and the arguments that start these nodes in one process."""
+    if len(nodes) == 1:
+        ((task, parameters),) = nodes.items()
+        return [f"hmnet_ros.nodes.{task}", *node_arguments(parameters)]
+    words = ["hmnet_ros.nodes.perception"]
+    for task, parameters in nodes.items():
+        write_parameters(folder / task, "/**", parameters)
+        words += [f"--{task}", str(folder / task)]
+    return words
 
 
 def play_through_nodes(
@@ -209,11 +215,19 @@ def play_through_nodes(
     tasks: Mapping[str, ModelOptions],
     **parameters: str,
 ) -> list[NodeOutput]:
-    """Run ``hmnet play`` into each task's node in turn, isolated from all other nodes."""
+    """Run ``hmnet play`` into the tasks' nodes, isolated from all other nodes.
+
+    Tasks that share a model run together. The others take turns, so that none adds to another's
+    latency.
+    """
     size = {"expected_width": sensor[0], "expected_height": sensor[1]}
+    groups: dict[str, dict[str, dict[str, object]]] = {}
+    for task, options in tasks.items():
+        group = groups.setdefault(shared_model(task, options.model), {})
+        group[task] = asdict(options) | size | parameters
     isolate()
+    outputs: dict[str, NodeOutput] = {}
     with ros_running():
-        return [
-            replay_through_node(task, play_arguments, asdict(options) | size | parameters)
-            for task, options in tasks.items()
-        ]
+        for nodes in groups.values():
+            outputs |= zip(nodes, replay_through_nodes(play_arguments, nodes), strict=True)
+    return [outputs[task] for task in tasks]

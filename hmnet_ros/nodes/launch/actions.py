@@ -13,6 +13,7 @@ from hmnet_ros.nodes.launch.arguments import LAUNCH_FILES
 from hmnet_ros.nodes.launch.plan import LaunchPlan, Process
 
 _RESPAWN_DELAY_S = 2.0
+_OPEN_ONES = "hmnet_ros_open_processes"
 
 
 def describe_launch(file_name: str, processes: Callable[[LaunchPlan], list[Process]]) -> Any:
@@ -29,7 +30,11 @@ def describe_launch(file_name: str, processes: Callable[[LaunchPlan], list[Proce
 
     def start(context: Any) -> list[Any]:
         plan = LaunchPlan(file_name, context.launch_configurations, config_folder())
-        return [_node_action(each, large_message_environment()) for each in processes(plan)]
+        # It is kept in the context, so that it spans all the files that one launch includes.
+        open_ones = context.get_locals_as_dict().get(_OPEN_ONES, set())
+        context.extend_globals({_OPEN_ONES: open_ones})
+        environment = large_message_environment()
+        return [_node_action(each, environment, open_ones) for each in processes(plan)]
 
     arguments = [
         DeclareLaunchArgument(name, default_value=default, description=description)
@@ -38,14 +43,23 @@ def describe_launch(file_name: str, processes: Callable[[LaunchPlan], list[Proce
     return LaunchDescription([*arguments, OpaqueFunction(function=start)])
 
 
-def _node_action(process: Process, environment: dict[str, str]) -> Any:
+def _node_action(process: Process, environment: dict[str, str], open_ones: set[Process]) -> Any:
+    """``open_ones`` are the running processes that keep the launch open."""
+    from launch.actions import Shutdown
     from launch_ros.actions import Node
 
-    def on_exit(event: Any, context: Any) -> None:
-        if process.on_exit(event.returncode) and not context.is_shutdown:
+    def on_exit(event: Any, context: Any) -> Any:
+        if context.is_shutdown:
+            return None
+        if process.on_exit(event.returncode):
             # `ros2 launch` exits with an error only if something raises.
             raise HmnetError(f"{event.process_name} failed; its error is printed above")
+        open_ones.discard(process)
+        is_last = process.keeps_open and not open_ones
+        return Shutdown(reason="the recording has ended") if is_last else None
 
+    if process.keeps_open:
+        open_ones.add(process)
     return Node(
         package=process.package,
         executable=process.executable,

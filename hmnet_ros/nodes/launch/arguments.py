@@ -40,7 +40,17 @@ COMMON_ARGUMENTS = {
     "bag": Declaration(
         "",
         "The path of a recording to play into the nodes instead of a live camera. Playback pauses "
-        "whenever a node falls behind.",
+        "whenever a node falls behind. The launch ends with the recording, unless RViz is open.",
+    ),
+    "loop": Declaration(False, "Whether to start the recording of bag again each time it ends."),
+    "rate": Declaration(
+        1.0,
+        "How fast to play the recording of bag, as a multiple of real time.",
+        limits=(0.001, 1000),
+    ),
+    "record": Declaration(
+        "",
+        "The path of a new MCAP bag in which to store the camera's topics and the nodes' results.",
     ),
     "rviz": Declaration(False, "Whether to open RViz and show the results."),
     "respawn": Declaration(
@@ -48,6 +58,13 @@ COMMON_ARGUMENTS = {
         "Whether to restart a node that dies while it runs. If it is false, or if the node cannot "
         "start at all, the whole launch ends with an error.",
     ),
+}
+_IN_3D = {
+    "fixed_frame": Declaration(
+        "camera",
+        "The fixed frame of RViz. Use the frame id of the events, or a frame that TF connects to "
+        "it.",
+    )
 }
 _TRACKING = {
     "detections_topic": Declaration(
@@ -68,12 +85,11 @@ class LaunchFile(NamedTuple):
 
     @property
     def parameters(self) -> dict[str, Declaration]:
-        """Its nodes' parameters, which are arguments too. Several nodes cannot share ``model``."""
+        """Its nodes' parameters, which are arguments too."""
         return {
             name: declaration
             for node in self.nodes
             for name, declaration in NODES[node].declarations().items()
-            if name != "model" or len(self.nodes) == 1
         }
 
     def declared_arguments(self) -> Iterator[tuple[str, str, str]]:
@@ -91,13 +107,14 @@ class LaunchFile(NamedTuple):
 def _models(*tasks: str) -> dict[str, Declaration]:
     text = (
         "The model that the {} node runs: the name of a model in the zoo, or the path of a "
-        "checkpoint. If it is empty, the node's model parameter decides."
+        "checkpoint. If it is empty, the model parameter decides."
     )
     return {f"{task}_model": Declaration("", text.format(task)) for task in tasks}
 
 
 LAUNCH_FILES = {
     **{task: LaunchFile((task,), {}) for task in HMNET_TASKS},
+    "depth": LaunchFile(("depth",), _IN_3D),
     "tracking": LaunchFile(("tracking",), _TRACKING),
     "perception": LaunchFile(
         tuple(TASKS),
@@ -109,18 +126,12 @@ LAUNCH_FILES = {
             )
         }
         | _models(*TASKS)
-        | _TRACKING,
+        | _TRACKING
+        | _IN_3D,
     ),
     "boxes3d": LaunchFile(
         ("detection", "depth", "boxes3d"),
-        _models("detection", "depth")
-        | {
-            "fixed_frame": Declaration(
-                "camera",
-                "The fixed frame of RViz. Use the frame id of the events, or a frame that TF "
-                "connects to it.",
-            )
-        },
+        _models("detection", "depth") | _IN_3D,
     ),
     "autoware": LaunchFile(
         ("autoware",),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import tempfile
+from collections import ChainMap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,9 @@ class ParameterFiles:
         if "bag" in given:
             defaults |= self._own({"overload": "queue"})
         user_files = _user_files(given)
+        users = [section for path in user_files for section in _sections(_read(path), node)]
+        self.model = str(ChainMap(self._arguments, *users[::-1], defaults).get("model", "auto"))
+        """The model that the node will load, unless the user's file tells namespaces apart."""
         if not user_files:  # all values are known, so a bad one can be refused before any start
             NODES[node](**self._own(defaults) | self._arguments)
         if "use_sim_time" in given:
@@ -46,7 +50,7 @@ class ParameterFiles:
         # defaults take the most common name, and the arguments one that no other file has.
         self.paths = [_temporary_file(), *user_files, _temporary_file()]
         """The files, in the order in which to pass them to the node."""
-        _write(self.paths[0], "/**", defaults)
+        write_parameters(self.paths[0], "/**", defaults)
         self._write_arguments()
 
     def prepare_restart(self) -> None:
@@ -58,7 +62,7 @@ class ParameterFiles:
         return {name: value for name, value in values.items() if name in self._declared}
 
     def _write_arguments(self) -> None:
-        _write(self.paths[-1], "/**/**", self._arguments)
+        write_parameters(self.paths[-1], "/**/**", self._arguments)
 
 
 def uses_sim_time(given: Mapping[str, Any]) -> bool:
@@ -78,13 +82,16 @@ def _read(path: Path) -> Any:
         return yaml.safe_load(path.read_bytes())
 
 
-def _sections(tree: Any) -> list[dict[str, Any]]:
-    """The parameters of every node that a file names."""
+def _sections(tree: Any, node: str = "", name: str = "") -> list[dict[str, Any]]:
+    """The parameters of every node that a file names, or of those that could be this one."""
     if not isinstance(tree, dict):
         return []
     if isinstance(tree.get("ros__parameters"), dict):
-        return [tree["ros__parameters"]]
-    return [section for branch in tree.values() for section in _sections(branch)]
+        fits = not node or name.rpartition("/")[2] in ("*", "**", f"hmnet_{node}")
+        return [tree["ros__parameters"]] if fits else []
+    return [
+        section for key, branch in tree.items() for section in _sections(branch, node, str(key))
+    ]
 
 
 def _temporary_file() -> Path:
@@ -92,6 +99,6 @@ def _temporary_file() -> Path:
         return Path(file.name)
 
 
-def _write(path: Path, name: str, values: Mapping[str, Any]) -> None:
+def write_parameters(path: Path, name: str, values: Mapping[str, Any]) -> None:
     """Write JSON, which is valid YAML and quotes all text, so that ROS never guesses a type."""
     path.write_text(json.dumps({name: {"ros__parameters": values}}, ensure_ascii=False))
