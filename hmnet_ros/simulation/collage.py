@@ -29,10 +29,16 @@ def similarity(scale: float, angle: float, source: Any, target: Any) -> Matrix:
     return np.array([[cos, -sin, shift[0]], [sin, cos, shift[1]], [0, 0, 1]])
 
 
-def warp(pixels: NDArray[Any], matrix: Matrix, size: Sequence[int], border: int) -> NDArray[Any]:
+def warp(
+    pixels: NDArray[Any],
+    matrix: Matrix,
+    size: Sequence[int],
+    border: int,
+    method: int = cv2.INTER_LINEAR,
+) -> NDArray[Any]:
     centred = matrix[:2].copy()
     centred[:, 2] += (centred[:, :2].sum(1) - 1) / 2  # OpenCV counts from a pixel's middle
-    return cv2.warpAffine(pixels, centred, size, borderMode=border)
+    return cv2.warpAffine(pixels, centred, size, flags=method, borderMode=border)
 
 
 def warp_boxes(boxes: NDArray[Any], matrix: Matrix) -> NDArray[np.float64]:
@@ -94,6 +100,10 @@ class Layer(NamedTuple):
     anchor: tuple[float, float]
     place: tuple[float, float]
     motion: Motion
+    surfaces: NDArray[np.uint8] | None = None
+    """The class mask of a background that has no cut-outs in front of it."""
+    depth_m: NDArray[np.float32] | None = None
+    """Its depth map at the scale of ``middle_s``."""
 
 
 class Collage:
@@ -116,7 +126,7 @@ class Collage:
         ]
 
     def render(self, t: float) -> View:
-        """The view at ``t`` seconds. Its surfaces, depth and tracks are marked as unknown."""
+        """The view at ``t`` seconds. Tracks, and maps that it lacks, are marked as unknown."""
         size, (first, *matrices) = self._size, self._matrices(t)
         back, *cut_outs = self._layers
         brightness = warp(back.brightness, first, size, cv2.BORDER_REPLICATE)
@@ -126,15 +136,25 @@ class Collage:
             _paste(brightness, layer, matrix, region)
             visible = np.append(visible * (1 - 0.7 * share_inside(boxes, region)), layer.visible)
             boxes = np.vstack([boxes, warp_boxes(layer.boxes, matrix)])
+        zoom = math.hypot(*first[0, :2])
+        depth_m = None if back.depth_m is None else back.depth_m / zoom
         return View(
             brightness,
             boxes,
             visible * share_inside(boxes, (0, 0, *size)) ** 0.7,
             np.full((len(boxes), 3), np.nan),
             np.broadcast_to(np.int32(0), brightness.shape),
-            np.broadcast_to(_UNKNOWN_SURFACE, brightness.shape),
-            np.broadcast_to(np.float32("nan"), brightness.shape),
+            _warp_map(back.surfaces, first, size, _UNKNOWN_SURFACE),
+            _warp_map(depth_m, first, size, np.float32("nan")),
         )
+
+
+def _warp_map(
+    values: NDArray[Any] | None, matrix: Matrix, size: Sequence[int], unknown: Any
+) -> Any:
+    if values is None:
+        return np.broadcast_to(unknown, size[::-1])
+    return warp(values, matrix, size, cv2.BORDER_REPLICATE, cv2.INTER_NEAREST)
 
 
 def _paste(brightness: Brightness, layer: Layer, matrix: Matrix, region: NDArray[Any]) -> None:

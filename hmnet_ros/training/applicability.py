@@ -60,6 +60,7 @@ def _conditions(
     synthetic = generates or not recordings
     detail_alone = recipe.freeze.stills and not mobile
     encoder_alone = recipe.freeze.stills and mobile
+    decoder = bool(arch and arch.decoder)
     with_scenes = "to generated scenes, so without a dataset or with generated_share"
     return [
         (["variant"], fresh or is_variant, "without start_from, which sets the architecture"),
@@ -68,15 +69,16 @@ def _conditions(
         (
             ["freeze_detail"],
             bool(arch and (arch.detail or arch.pyramid)),
-            "to a model with frame detail or of the mobile variant, such as seg-nano or det-nano",
+            "to a model with frame detail or of the mobile variant, such as nano",
         ),
         (["classes"], pictures, "to a dataset of labelled pictures"),
         (["validate_every"], validation is not None, "with a validation dataset"),
         (["generated_share"], dataset is not None, "to an HMNet with a dataset"),
         (["share_without_frames"], not detail_alone, "where the model is given events"),
-        (["class_balance"], not encoder_alone, "where a segmentation head is trained"),
+        (["class_balance"], decoder or not encoder_alone, "where a segmentation head is trained"),
+        (["sky_weight"], not decoder, "to a model without the mobile variant's depth decoder"),
         (["replays", "full_size_share"], synthetic, f"to pictures and {with_scenes}"),
-        (["imagery", "rig", "furniture"], generates, with_scenes),
+        (["imagery", "rig", "furniture", "queue_share"], generates, with_scenes),
         (["lens"], generates or hmnet, with_scenes),
         (ClipSettings.declarations(), recordings, "to an HMNet with a dataset of event recordings"),
         (

@@ -13,22 +13,22 @@ from hmnet_ros.errors import SettingError
 from hmnet_ros.models import ceutrack
 from hmnet_ros.models.catalogue import DATASETS, published_spec
 from hmnet_ros.models.hmnet import VARIANTS, Architecture, HMNet, ModelSpec
-from hmnet_ros.models.weights import Model
+from hmnet_ros.models.weights import Model, renamed
 from hmnet_ros.models.zoo import load_hmnet, load_tracker
 from hmnet_ros.simulation.filming import DAVIS346
 from hmnet_ros.training.pretrained import load_pretrained
 from hmnet_ros.training.recipe import Recipe
 from hmnet_ros.training.settings import ModelSettings
-from hmnet_ros.training.tasks import HMNET_TASKS, HMNetTask
+from hmnet_ros.training.tasks import HMNET_TASKS, HMNetTask, focal_px
 
 _SCORE_THRESHOLD = 0.4
 _NMS_IOU = 0.4
 """Below the paper's 0.65, as a briefly trained model scatters its boxes more."""
 _DETAIL_CHANNELS = 64
 _CLASS_LAYERS = (".cls_pred.", ".out.")
-_CLASS_OWNERS = ("head.", "backbone.detail.")
-_SHARED_BY_TASKS = ("backbone.", "head.neck.", "auxiliary.")
-_READOUT_WIDE = (".readout.", "head.")
+_DEPTH_LENS, _DEPTH_RANGE_M = 0.75, (1.0, 160.0)
+"""Through lenses of 0.5 to 1.5 sensor widths, this range always holds 2 to 80 m."""
+_READOUT_WIDE = (".readout.", "heads.")
 _IMAGE_OUTPUTS = ("attention.proj", "ffn.fc2")
 """All that an image write adds to z3 passes through these."""
 
@@ -68,7 +68,8 @@ def _create_hmnet(
     elif dataset:
         spec = replace(spec, classes=dataset.spec.classes, trained_on=dataset.spec.trained_on)
     donor = load_hmnet(settings.start_from) if settings.start_from else None
-    if donor:
+    if donor:  # its head for this task comes first, if it has one
+        donor.with_tasks(sorted(donor.specs, key=lambda name: name != settings.task))
         spec = _fine_tuned_spec(donor.spec, spec, dataset is not None and dataset.name in DATASETS)
     if spec.architecture.image_channels == 1:  # a dataset's constants may be for RGB
         spec = replace(spec, image_mean=ModelSpec.image_mean, image_std=ModelSpec.image_std)
@@ -78,13 +79,49 @@ def _create_hmnet(
         spec = replace(spec, sensor=(width, height))
     if recipe.data.generated_share and task.dense_labels:  # boxes are matched by class name
         check_classes("with generated_share, the dataset", spec)
-    architecture = _adjusted(spec.architecture, recipe, task)
-    model = HMNet(replace(spec, architecture=architecture, lens=recipe.scenes.lens or spec.lens))
+    same_task = donor is not None and donor.spec.task == spec.task
+    if task.has_lens:
+        spec = _with_lens(spec, donor.spec if donor and same_task else None, dataset)
+    if task.dense_labels and spec.architecture.pyramid and not same_task:
+        decoder = spec.architecture.decoder or VARIANTS["mobile"].decoder
+        spec = replace(spec, architecture=replace(spec.architecture, decoder=decoder))
+    spec = replace(spec, architecture=_adjusted(spec.architecture, recipe, task))
+    model = HMNet(spec, *(_kept_heads(donor, spec) if donor and recipe.freeze.keep_heads else ()))
     if donor:
         _inherit(model, donor)
     elif model.backbone.encoder is not None and settings.pretrained:
         load_pretrained(model.backbone.encoder, settings.pretrained)
     return model
+
+
+def _with_lens(
+    spec: ModelSpec, before: ModelSpec | None, dataset: Dataset | PictureDataset | None
+) -> ModelSpec:
+    """Depth is learned for a recording's own lens, or else for one nominal lens."""
+    if dataset and dataset.name in DATASETS:
+        return spec
+    if before is None:
+        before = replace(spec, sensor=DAVIS346, lens=_DEPTH_LENS, depth_range_m=_DEPTH_RANGE_M)
+    lens = dataset.spec.lens if isinstance(dataset, Dataset) else 0.0
+    spec = replace(
+        spec, lens=lens or before.lens * before.sensor[0] / spec.sensor[0] or _DEPTH_LENS
+    )
+    # The range goes with the focal length, so that the first weights are still right.
+    factor = focal_px(spec) / focal_px(before) if before.lens else 1.0
+    near_m, far_m = before.depth_range_m
+    return replace(spec, depth_range_m=(near_m * factor, far_m * factor))
+
+
+def _kept_heads(donor: HMNet, spec: ModelSpec) -> list[ModelSpec]:
+    """The specs of the donor's heads for other tasks, beside a head of this spec."""
+    if replace(spec.architecture, decoder=0) != replace(donor.spec.architecture, decoder=0):
+        raise SettingError("with keep_heads, the model's architecture cannot change")
+    shared = {name: getattr(spec, name) for name in ("architecture", "sensor")}
+    return [
+        replace(other, **shared, lens=focal_px(other) / spec.sensor[0])
+        for other in donor.specs.values()
+        if other.task != spec.task
+    ]
 
 
 def _adjusted(arch: Architecture, recipe: Recipe, task: HMNetTask) -> Architecture:
@@ -116,25 +153,24 @@ def _fine_tuned_spec(donor: ModelSpec, wanted: ModelSpec, published: bool) -> Mo
         return replace(wanted, architecture=donor.architecture, trained_on=history)
     known = {class_key(name): name for name in donor.classes}
     classes = tuple(known.get(class_key(name), name) for name in wanted.classes)
-    keeps_lens = wanted.task == donor.task or HMNET_TASKS[wanted.task].inherits_lens
-    lens = donor.lens if keeps_lens else 0.0
+    lens = donor.lens if wanted.task == donor.task else 0.0
     return replace(donor, task=wanted.task, classes=classes, trained_on=history, lens=lens)
 
 
 @torch.no_grad()
 def _inherit(model: HMNet, donor: HMNet) -> None:
     """Copy the weights that fit, matching classes by name. A new image branch starts at zero."""
-    theirs, same_task = donor.state_dict(), donor.spec.task == model.spec.task
+    task, theirs = model.spec.task, donor.state_dict()
+    if task not in donor.specs:  # the neck and the frame detail branch suit any task
+        shared = "heads.{}.neck.", *["backbone.details.{}."] * bool(model.spec.architecture.detail)
+        renames = [(part.format(donor.spec.task), part.format(task)) for part in shared]
+        theirs |= {renamed(name, renames): tensor for name, tensor in theirs.items()}
     if donor.spec.architecture.readout != model.spec.architecture.readout:
         theirs = {k: v for k, v in theirs.items() if not any(map(k.count, _READOUT_WIDE))}
     for name, ours in model.state_dict().items():
-        if name not in theirs or not (same_task or name.startswith(_SHARED_BY_TASKS)):
+        if name not in theirs:
             continue
-        if (
-            model.spec.classes
-            and name.startswith(_CLASS_OWNERS)
-            and any(map(name.count, _CLASS_LAYERS))
-        ):
+        if model.spec.classes and f".{task}." in name and any(map(name.count, _CLASS_LAYERS)):
             rows = dict(
                 zip(donor.spec.classes, theirs[name].chunk(len(donor.spec.classes)), strict=True)
             )
@@ -142,7 +178,7 @@ def _inherit(model: HMNet, donor: HMNet) -> None:
                 model.spec.classes, ours.chunk(len(model.spec.classes)), strict=True
             ):
                 own.copy_(rows.get(label, own))
-        else:
+        elif ours.shape == theirs[name].shape:
             ours.copy_(theirs[name])
     if model.spec.uses_frames and not donor.spec.uses_frames:
         for name in _IMAGE_OUTPUTS:

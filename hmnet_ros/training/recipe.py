@@ -42,10 +42,12 @@ class Recipe:
             raise SettingError(
                 "only an HMNet is validated during training: score a tracker with `hmnet eval`"
             )
-        if self.freeze.stills and not (task.hmnet and task.hmnet.trains_on_stills):
-            raise SettingError(f"stills needs --task segmentation or detection, not {name}")
+        if self.freeze.stills and not task.hmnet:
+            raise SettingError("stills applies only to an HMNet, not to a tracker")
         if self.freeze.stills and self.freeze.freeze_detail:
             raise SettingError("stills trains only what freeze_detail freezes: give one of them")
+        if self.freeze.keep_heads and not (task.hmnet and self.model.start_from):
+            raise SettingError("keep_heads needs an HMNet as start_from, such as nano")
 
     @classmethod
     def groups(cls) -> dict[str, type[Settings]]:

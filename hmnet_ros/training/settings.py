@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+from typing import Any
 
+from hmnet_ros.common.rng import Rng
 from hmnet_ros.common.settings import Settings, setting
 from hmnet_ros.common.tasks import TASKS
 from hmnet_ros.models import ceutrack, hmnet
@@ -24,9 +25,10 @@ class ModelSettings(Settings):
     task: str = setting("detection", "The task that the model learns.", choices=tuple(TASKS))
     variant: str = setting(
         "nano",
-        "The architecture of a new model. For an HMNet, nano is small, mobile is nano with det- "
-        "nano's image encoder, and B1, L1, B3, L3, B3-fuse and L3-fuse are the paper's. A tracker "
-        "is nano, paper or released. With start_from, that model's architecture is used instead.",
+        "The architecture of a new model. For an HMNet, nano is small, mobile is the bundled "
+        "model's, with an image encoder, and B1, L1, B3, L3, B3-fuse and L3-fuse are the paper's. "
+        "A tracker is nano, paper or released. With start_from, that model's architecture is used "
+        "instead.",
         choices=tuple(hmnet.VARIANTS | ceutrack.VARIANTS),
     )
     start_from: str = setting(
@@ -60,18 +62,23 @@ class FreezeSettings(Settings):
     stills: bool = setting(
         False,
         "Train only the layers that read single frames, which is much cheaper than training on "
-        "streams. These are the mobile variant's image encoder, or else a segmenter's frame "
-        "detail branch, which is added if the model has none.",
+        "streams. These are the mobile variant's image encoder and what turns its features into "
+        "boxes or maps, or else a segmenter's frame detail branch, which is added if the model "
+        "has none.",
     )
     freeze_detail: bool = setting(
         False,
-        "Freeze the mobile variant's image encoder and box proposals, or a segmentation model's "
-        "frame detail branch, and train all other layers.",
+        "Freeze the layers that stills trains, and train all others.",
     )
     freeze_encoder: bool = setting(
         False,
-        "Freeze the mobile variant's image encoder. The layers that propose boxes from its "
-        "features are still trained.",
+        "Freeze the mobile variant's image encoder. The layers that turn its features into boxes "
+        "or maps are still trained.",
+    )
+    keep_heads: bool = setting(
+        False,
+        "Keep the heads that the start_from model has for other tasks, so that one process can "
+        "still run them all. The image encoder and the memories, which they share, are frozen.",
     )
     freeze_norm: bool = setting(
         False,
@@ -187,8 +194,8 @@ class SceneSettings(Settings):
     )
     lens: float = setting(
         0.0,
-        "The focal length in generated scenes, divided by the sensor's width. Metric depth needs "
-        "a fixed one. 0 uses that of the start_from model, or else draws one for each scene.",
+        "The focal length in generated scenes, divided by the sensor's width. 0 draws one for "
+        "each scene.",
         limits=(0, 10),
     )
     furniture: int = setting(
@@ -198,11 +205,30 @@ class SceneSettings(Settings):
         limits=(0, 100),
     )
 
-    def generator(self, default_lens: float = 0.0) -> Callable[..., Scene]:
-        """:meth:`SceneGenerator.generate`, with these settings filled in."""
+    queue_share: float = setting(
+        0.0,
+        "The share of generated scenes that have rows of cars and lorries close to the camera.",
+        limits=(0, 1),
+    )
+
+    def generator(self, lenses: tuple[float, float] | None = None) -> Callable[..., Scene]:
+        """:meth:`SceneGenerator.generate`, with these settings filled in.
+
+        Unless ``lens`` is set, it is drawn from the range ``lenses``, or else the generator's own.
+        """
         scenes = SceneGenerator(Textures(Path(self.imagery) if self.imagery else None))
-        rig, lens = None if self.rig == "any" else self.rig, self.lens or default_lens
-        return partial(scenes.generate, rig=rig, lens=lens, furniture=self.furniture)
+
+        def generate(seed: int, **options: Any) -> Scene:
+            rng = Rng(f"settings {seed}")
+            own: dict[str, Any] = {
+                "rig": None if self.rig == "any" else self.rig,
+                "lens": self.lens or (rng.log_uniform(*lenses) if lenses else 0.0),
+                "furniture": self.furniture,
+                "queues": rng.bernoulli(self.queue_share),
+            }
+            return scenes.generate(seed, **own | options)
+
+        return generate
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from hmnet_ros.models import ceutrack, hmnet
 from hmnet_ros.simulation.world.scene import CLASSES, SURFACES
 from hmnet_ros.training.losses import objectives
@@ -19,6 +22,11 @@ class DenseLabels(NamedTuple):
     """The field of a ``SyntheticClip`` that holds them."""
     unlabelled: float
     """The value that the loss skips, which fills the margins of an augmented label."""
+    is_distance: bool = False
+
+    def zoomed(self, label: NDArray[Any], factor: float) -> NDArray[Any]:
+        """A label for a picture that was enlarged so much: through the same lens, all is nearer."""
+        return label / np.float32(factor) if self.is_distance else label
 
 
 @dataclass(frozen=True)
@@ -32,11 +40,13 @@ class HMNetTask:
     """None if the labels are boxes."""
     people_factor: int = 1
     """Multiplies the number of pedestrians in a generated scene."""
-    trains_on_stills: bool = False
     has_frame_detail: bool = False
     """Whether the head can read a frame detail branch."""
-    inherits_lens: bool = True
-    """Whether a model that starts from another task's model keeps to that one's focal length."""
+
+    @property
+    def has_lens(self) -> bool:
+        """Whether its results depend on the focal length."""
+        return self.dense_labels is not None and self.dense_labels.is_distance
 
 
 @dataclass(frozen=True)
@@ -56,8 +66,6 @@ TRAINING_TASKS = {
             CLASSES,
             dense_labels=None,
             people_factor=3,  # they are rarer than cars, and harder to learn
-            trains_on_stills=True,
-            inherits_lens=False,
         ),
         own_settings=("least_box",),
     ),
@@ -67,16 +75,20 @@ TRAINING_TASKS = {
             objectives.segmentation_terms,
             SURFACES,
             DenseLabels("surfaces", UNLABELLED),
-            trains_on_stills=True,
             has_frame_detail=True,
         ),
         own_settings=("class_balance",),
     ),
     "depth": TrainingTask(
         hmnet.VARIANTS,
-        HMNetTask(objectives.depth_terms, (), DenseLabels("depth_m", 0)),
+        HMNetTask(objectives.depth_terms, (), DenseLabels("depth_m", 0, is_distance=True)),
         own_settings=("sky_weight",),
     ),
     "tracking": TrainingTask(ceutrack.VARIANTS, hmnet=None),
 }
 HMNET_TASKS = {name: task.hmnet for name, task in TRAINING_TASKS.items() if task.hmnet}
+
+
+def focal_px(spec: hmnet.ModelSpec) -> float:
+    """The focal length for which a model gives depth, in its own pixels. 0 if it has none."""
+    return spec.lens * spec.sensor[0]

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -45,7 +47,7 @@ from hmnet_ros.training.settings import FreezeSettings
 
 _MAX_SAVING_SHARE = 0.02
 """The share of the time that checkpoints may take. A large model is saved about once a minute."""
-_FRAME_LAYERS = ("backbone.detail", "backbone.encoder", "head.still", "auxiliary")
+_FRAME_LAYERS = re.compile(r"backbone\.(details|encoder)|heads\.\w+\.still|auxiliary")
 """What ``stills`` trains, and ``freeze_detail`` freezes."""
 
 
@@ -79,6 +81,7 @@ class Trainer:
         self._loader: Loader | None = None
         dataset = _dataset(recipe.data.dataset, recipe) if recipe.task.hmnet else None
         self._validation = _dataset(recipe.data.validation, recipe, held_out=True)
+        self._own_camera = isinstance(dataset, Dataset) and dataset.own_camera
         torch.manual_seed(recipe.optimisation.seed)
         self._labels, saved = dataset.digest() if dataset else "", None
         if (
@@ -98,7 +101,7 @@ class Trainer:
             model = create_model(recipe, dataset)
             check_settings_apply(recipe, model, dataset, self._validation, preset)
         self.model = model.to(self._device).train()
-        _freeze(model, recipe.freeze)
+        _freeze(model, recipe.freeze, recipe.model.task)
         self._sampler = _sampler(recipe, model, dataset)
         if isinstance(model, HMNet):
             if self._validation:
@@ -125,6 +128,8 @@ class Trainer:
                 bar.set_postfix(self.train_mini_epoch(), refresh=False)
                 bar.update(self.iteration - bar.n)
         if self._is_main:
+            if self._own_camera and isinstance(self.model, HMNet):  # it needs no focal length
+                self.model.specs[self.recipe.model.task] = replace(self.model.spec, lens=0.0)
             save_weights(self.model, self.weights_path)
 
     def close(self) -> None:
@@ -205,7 +210,13 @@ class Trainer:
     def _validate(self, dataset: Dataset | PictureDataset) -> None:
         with TemporaryDirectory() as folder:
             save_weights(self.model, path := Path(folder, self.weights_path.name))
-            perceiver = Perceiver(path, *dataset.spec.sensor, device=str(self._device), tuned=False)
+            perceiver = Perceiver(
+                path,
+                *dataset.spec.sensor,
+                device=str(self._device),
+                tuned=False,
+                tasks=[dataset.spec.task],
+            )
         perceiver.configure(score_threshold=protocols.SCORE_THRESHOLD)
         for name, report in protocols.score(perceiver, dataset).items():
             self._logger.add(self.iteration, {f"{name}/{k}": v for k, v in report.items()})
@@ -218,10 +229,11 @@ def _default_workers(device: torch.device) -> int:
     return 0 if device.type == "cpu" else min(4, (os.cpu_count() or 1) - 1)
 
 
-def _freeze(model: nn.Module, settings: FreezeSettings) -> None:
+def _freeze(model: nn.Module, settings: FreezeSettings, task: str) -> None:
     for name, layer in model.named_modules():
-        frozen = settings.freeze_detail if name.startswith(_FRAME_LAYERS) else settings.stills
+        frozen = settings.freeze_detail if _FRAME_LAYERS.match(name) else settings.stills
         frozen |= settings.freeze_encoder and name.startswith("backbone.encoder")
+        frozen |= settings.keep_heads and task not in name.split(".")
         for parameter in layer.parameters(recurse=False):
             parameter.requires_grad_(not frozen)
         if (frozen or settings.freeze_norm) and isinstance(layer, nn.BatchNorm2d | nn.Dropout):
@@ -249,7 +261,7 @@ def _sampler(recipe: Recipe, model: Model, dataset: Dataset | PictureDataset | N
 def _dataset(path: str, recipe: Recipe, held_out: bool = False) -> Dataset | PictureDataset | None:
     if not path:
         return None
-    dataset = find_dataset(Path(path), recipe.data.classes, held_out)
+    dataset = find_dataset(Path(path), recipe.data.classes, held_out, recipe.model.task)
     if dataset is None:
         raise SettingError(f"{path} is not {LAYOUTS}. A tracker's dataset needs --task tracking")
     if dataset.spec.task != recipe.model.task:

@@ -72,6 +72,7 @@ class SceneGenerator:
         people: int = 1,
         furniture: int = 0,
         box_all: bool = False,
+        queues: bool = False,
     ) -> Scene:
         """A scene whose traffic is in view during ``duration_s``.
 
@@ -85,10 +86,13 @@ class SceneGenerator:
             people: A factor on the number of pedestrians outdoors. Above 1, some come close.
             furniture: Up to this many poles, signs and trees are added, and more fences with them.
             box_all: Give distractors and scenery boxes too, with the class id -1.
+            queues: Fill the lanes near the camera with rows of cars and lorries.
         """
         rng = Rng(f"{self._meshes.textures.split} {seed}")
         rig = rig or rng.choices(list(RIGS), list(RIGS.values()))[0]
         builder = _SceneBuilder(self._meshes, rng, rig, sensor, duration_s, window, lens)
+        if queues and rig != "indoor":
+            builder.add_queues()
         return builder.build(people, furniture, box_all)
 
 
@@ -189,6 +193,25 @@ class _SceneBuilder:
             for spot in spots[good][: math.ceil(count / math.ceil(self.duration_s))]:
                 yield _Spot(spot * (1, 0, 1), t)
 
+    def add_queues(self) -> None:
+        """Rows that keep pace with the camera, and parked ones at the kerbs."""
+        rng, (x, _, z), pace = self.rng, self.camera.position, float(self.camera.velocity[2])
+        lanes = np.arange(LANE_M / 2 - self.kerb, self.kerb, LANE_M).tolist()
+        for across in [*lanes, *both(self.kerb + 0.6)]:
+            if abs(across - x) > 9 or rng.bernoulli(0.3):
+                continue
+            own_lane, max_gap = abs(across - x) < 2, rng.log_uniform(2, 16)
+            heading, speed = rng.choice([0, 0, 0, math.pi]), pace * (abs(across) < self.kerb)
+            rear = z + (rng.log_uniform(2.5, 14) if own_lane else rng.uniform(-4, 10))
+            while rear < z + 45:
+                shape = shapes.lorry if rng.bernoulli(0.2) else shapes.car
+                faces = self.meshes.pick(shape, rng)
+                length = float(np.ptp(faces.corners[..., 2]))
+                spot = _Spot(np.array([across + rng.around(0.4), 0, rear + length / 2]), 0)
+                pose = _Pose(spot, 0, speed, rng.uniform(0.94, 1.06))
+                self._place(faces, "car", pose, facing=heading + rng.gauss(0, 0.03), radius=0.6)
+                rear += length + rng.uniform(1, max_gap)
+
     def _add_cars(self, count: int) -> None:
         rng = self.rng
         for spot in self._spots(count, self.kerb + 1.5, (4.5, 55)):
@@ -249,13 +272,24 @@ class _SceneBuilder:
             pose = _Pose(spot, rng.around(math.pi), 0.0, rng.uniform(0.7, 1.2))
             self._place(self.meshes.pick(shape, rng), surface, pose)
 
-    def _place(self, faces: Faces, surface: str, pose: _Pose, facing: float | None = None) -> None:
-        """Add a body, unless it would run into something. It faces its heading by default."""
+    def _place(
+        self,
+        faces: Faces,
+        surface: str,
+        pose: _Pose,
+        facing: float | None = None,
+        radius: float = 0,
+    ) -> None:
+        """Add a body, unless it would run into something.
+
+        By default it faces its heading, and keeps others away by half its mean side.
+        """
         rng, ((spot, t), heading, speed, scale) = self.rng, pose
         velocity = speed * yaw_matrix(heading)[2]
         start = spot - velocity * t
         low, high = faces.corners.min((0, 1)) * scale, faces.corners.max((0, 1)) * scale
-        radius = 0.3 if surface == "vegetation" else float(high[0] - low[0] + high[2] - low[2]) / 4
+        half_side = float(high[0] - low[0] + high[2] - low[2]) / 4
+        radius = radius or (0.3 if surface == "vegetation" else half_side)
         starts, velocities, radii = map(np.array, zip(*self.occupied, strict=True))
         apart = (start - starts)[:, None] + (velocity - velocities)[:, None] * self.times
         if (np.hypot(apart[..., 0], apart[..., 2]) < radius + radii[:, None]).any():

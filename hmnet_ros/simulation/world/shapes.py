@@ -121,6 +121,28 @@ def car(rng: Rng, textures: Textures) -> Mesh:
     return mesh
 
 
+def lorry(rng: Rng, textures: Textures) -> Mesh:
+    """A box van, a lorry or a bus."""
+    size = rng.random()
+    length, height, half = 5.5 + 7 * size, 2.4 + 1.4 * size, 1 + 0.27 * size**0.5
+    paint = mottled(rng, textures, rng.log_uniform(0.04, 0.9), 0.7, "clouds", "photo", "facade")
+    floor, (rear, front) = 0.4 + 0.5 * rng.random() * size, both(length / 2)
+    mesh = Mesh().box(both(half), (floor, height), (rear, front), paint)
+    mesh.box(both(half * 0.9), (0.25, floor), (rear + 0.2, front), plain(0.02))
+    mesh.panel(both(half * 0.9), (height * 0.5, height * 0.8), front + 0.01, plain(0.05))
+    tyre, disc = textures.pick(rng, "wheel"), textures.pick(rng, "disc")
+    wheel, diameter = Paint(0.015, rng.log_uniform(0.1, 0.9), tyre, disc), 0.7 + 0.3 * size
+    for sign in (-1, 1):
+        lamp = (sign * half * 0.7, sign * half * 0.95), (floor + 0.05, floor + 0.25)
+        for z in both(length * 0.33):
+            mesh.panel(*lamp, z * 1.53, plain(rng.log_uniform(0.05, 2.0)))
+            mesh.side(
+                (z - diameter / 2, z + diameter / 2), (0, diameter), sign * (half + 0.01), wheel
+            )
+            mesh.panel((sign * (half - 0.35), sign * half), (0, 0.5), z, plain(0.015))
+    return mesh
+
+
 def _pane(wall: Ring, span: tuple[float, float]) -> Ring:
     """A part of a cabin's wall, lifted slightly off it."""
 

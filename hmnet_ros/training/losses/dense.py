@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from itertools import product
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,6 +13,9 @@ from hmnet_ros.models.hmnet.dense import from_metres
 from hmnet_ros.models.hmnet.layers import resize
 
 UNLABELLED = 255
+_MARGIN = 0.02
+"""Targets keep this far from the ends of the range, which a sigmoid never reaches."""
+_FAR_WEIGHT = 0.4
 _SOBEL = torch.tensor([[-1.0, 0, 1], [-2, 0, 2], [-1, 0, 1]])
 
 
@@ -25,11 +31,13 @@ def cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor | None) -> Ten
 
 
 def segmentation_loss(
-    logits: Tensor, auxiliary: Tensor, labels: Tensor, weights: Tensor | None = None
+    logits: Tensor, auxiliary: Tensor | None, labels: Tensor, weights: Tensor | None = None
 ) -> dict[str, Tensor]:
     """The paper's cross-entropy of both heads. ``labels`` is (images, height, width)."""
-    main, other = (cross_entropy(x, labels, weights) for x in (logits, auxiliary))
-    return {"labels": main, "auxiliary": 0.4 * other}
+    terms = {"labels": cross_entropy(logits, labels, weights)}
+    if auxiliary is not None:
+        terms["auxiliary"] = 0.4 * cross_entropy(auxiliary, labels, weights)
+    return terms
 
 
 def overlap_loss(logits: Tensor, labels: Tensor) -> Tensor:
@@ -56,6 +64,24 @@ def depth_loss(raw: Tensor, depth_m: Tensor, range_m: tuple[float, float]) -> di
         F.conv2d(F.avg_pool2d(error, scale), kernels).abs().sum(1).flatten() for scale in (1, 2, 4)
     ]
     return {"depth": invariant.mean(), "gradient": 0.25 * torch.cat(slopes).mean()}
+
+
+def log_depth_loss(raw: Tensor, depth_m: Tensor, range_m: tuple[float, float]) -> dict[str, Tensor]:
+    """Absolute errors of log depth and of its slopes, which a teacher's blunders sway little.
+
+    Depths beyond the range, such as the sky's, are drawn to its far end.
+    """
+    depth_m = depth_m[:, None].float()
+    known, span = depth_m > 0, math.log(range_m[1] / range_m[0])
+    target = from_metres(depth_m.where(known, range_m[1]), range_m).clamp(_MARGIN, 1 - _MARGIN)
+    error = span * (resize(raw.float(), like=target).sigmoid() - target)
+    weights = known * torch.where(depth_m < range_m[1], 1.0, _FAR_WEIGHT)
+    slopes = error.new_zeros(())
+    for stride, axis in product((1, 4), (2, 3)):
+        errors, counts = (x[..., ::stride, ::stride] for x in (error, known))
+        both = counts.narrow(axis, 1, counts.shape[axis] - 1) & ~counts.diff(dim=axis)
+        slopes = slopes + (errors.diff(dim=axis).abs() * both).mean()
+    return {"depth": (error.abs() * weights).mean(), "gradient": 0.3 * slopes}
 
 
 def sky_loss(raw: Tensor, depth_m: Tensor, range_m: tuple[float, float]) -> Tensor:

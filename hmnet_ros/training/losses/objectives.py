@@ -14,6 +14,7 @@ from torch import Tensor
 from hmnet_ros.datasets.labels import Labels
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.models.hmnet import HMNet
+from hmnet_ros.models.hmnet.dense import SegmentationHead
 from hmnet_ros.models.hmnet.detection import anchors
 from hmnet_ros.models.hmnet.layers import channels_first
 from hmnet_ros.training import distributed
@@ -22,6 +23,7 @@ from hmnet_ros.training.losses.dense import (
     class_weights,
     cross_entropy,
     depth_loss,
+    log_depth_loss,
     overlap_loss,
     segmentation_loss,
     sky_loss,
@@ -88,8 +90,21 @@ def segmentation_terms(
     sensor: Sensor,
     settings: LossSettings,
 ) -> tuple[Terms, int]:
-    classes, raw = len(model.spec.classes), model.head(*readouts)
-    auxiliary = model.get_submodule("head.auxiliary")(channels_first(readouts[0]))
+    raw, auxiliary = model.head(*readouts), None
+    if isinstance(model.head, SegmentationHead):
+        auxiliary = model.head.auxiliary(channels_first(readouts[0]))
+    return _mask_terms(model, raw, labels, sensor, settings, auxiliary)
+
+
+def _mask_terms(
+    model: HMNet,
+    raw: Tensor,
+    labels: Sequence[NDArray[Any]],
+    sensor: Sensor,
+    settings: LossSettings,
+    auxiliary: Tensor | None = None,
+) -> tuple[Terms, int]:
+    classes = len(model.spec.classes)
     with torch.autocast(raw.device.type, enabled=False):
         maps = torch.from_numpy(np.stack(labels)).to(raw.device)
         pixels = maps.flatten().bincount(minlength=UNLABELLED)[:UNLABELLED]
@@ -113,11 +128,22 @@ def depth_terms(
     sensor: Sensor,
     settings: LossSettings,
 ) -> tuple[Terms, int]:
-    range_m, raw = model.spec.depth_range_m, model.head(*readouts)
+    return _depth_terms(model, model.head(*readouts), labels, sensor, settings)
+
+
+def _depth_terms(
+    model: HMNet,
+    raw: Tensor,
+    labels: Sequence[NDArray[Any]],
+    sensor: Sensor,
+    settings: LossSettings,
+) -> tuple[Terms, int]:
+    range_m = model.spec.depth_range_m
     with torch.autocast(raw.device.type, enabled=False):
         maps = torch.from_numpy(np.stack(labels)).to(raw.device)
         maps = _padded_to_cells(maps, model, sensor, torch.nan)
-        terms = depth_loss(raw, maps, range_m)
+        loss = log_depth_loss if model.spec.architecture.decoder else depth_loss
+        terms = loss(raw, maps, range_m)
         if settings.sky_weight:
             terms["sky"] = settings.sky_weight * sky_loss(raw, maps, range_m)
         return terms, len(maps)
@@ -134,8 +160,8 @@ def _padded_to_cells(maps: Tensor, model: HMNet, sensor: Sensor, value: float) -
 
 def still_terms(model: HMNet, frames: Tensor, maps: Tensor, settings: LossSettings) -> Terms:
     """The segmentation loss of the frame detail branch alone, on normalised frames."""
-    detail, still = model.get_submodule("backbone.detail"), model.get_submodule("head.still")
-    raw = still(channels_first(detail(frames)))
+    detail = model.backbone.details[model.spec.task](frames)
+    raw = model.head.get_submodule("still")(channels_first(detail))
     with torch.autocast(raw.device.type, enabled=False):
         weights = class_weights(maps, len(model.spec.classes), settings.class_balance)
         return {"labels": cross_entropy(raw, maps, weights)} | _overlap_term(raw, maps, settings)
@@ -153,8 +179,8 @@ def snapshot_terms(
     of the images that have them, by index. They train an auxiliary head, which keeps a detector's
     encoder fit for segmentation and depth.
     """
-    pyramid, _ = model.get_submodule("backbone.encoder")(*images)
-    raw = model.get_submodule("backbone.detail")(pyramid)
+    pyramid, *features = model.get_submodule("backbone.encoder")(*images)
+    raw = model.backbone.details[model.spec.task](pyramid, *features)
     dense = channels_first(model.get_submodule("auxiliary")(pyramid[list(maps)]))
     with torch.autocast(raw.device.type, enabled=False):
         terms: Terms = {}
@@ -169,6 +195,21 @@ def snapshot_terms(
             terms["labels"] = _AUXILIARY_WEIGHT * cross_entropy(dense[:, :-1], labels, None)
             terms["depth"] = depth_loss(dense[:, -1:], depth_m, model.spec.depth_range_m)["depth"]
     return terms
+
+
+_MAP_TERMS = {"segmentation": _mask_terms, "depth": _depth_terms}
+
+
+def decoder_terms(
+    model: HMNet,
+    images: tuple[Tensor, Tensor],
+    labels: Sequence[NDArray[Any]],
+    settings: LossSettings,
+) -> Terms:
+    """The loss of a task's snapshot decoder, on a batch of frames and event surfaces."""
+    task, (height, width) = model.spec.task, images[0].shape[1:3]
+    raw = model.backbone.details[task](*model.get_submodule("backbone.encoder")(*images))
+    return _MAP_TERMS[task](model, raw, labels, (width, height), settings)[0]
 
 
 def _overlap_term(raw: Tensor, maps: Tensor, settings: LossSettings) -> Terms:

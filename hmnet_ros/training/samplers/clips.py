@@ -63,12 +63,15 @@ class Clip:
 
         self._labels: dict[int, Any] = {}
         dense = HMNET_TASKS[spec.task].dense_labels
+        zoom = augmentation.scale * spec.scale(*sequence.sensor)
         label_edges = np.searchsorted(sequence.label_times_ns, edges_ns)
         for step in np.flatnonzero(np.diff(label_edges)).tolist():
             if step % settings.segment_steps >= WARM_UP_STEPS:
                 last = label_edges[step + 1] - 1
                 self._labels[step] = (
-                    augmentation.picture(sequence.dense_label(last), dense.unlabelled)
+                    augmentation.picture(
+                        dense.zoomed(sequence.dense_label(last), zoom), dense.unlabelled
+                    )
                     if dense
                     else augmentation.labels(sequence.label(last), settings.least_box)
                 )

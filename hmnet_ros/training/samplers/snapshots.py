@@ -18,14 +18,27 @@ from hmnet_ros.datasets import PictureDataset
 from hmnet_ros.datasets.labels import Labels
 from hmnet_ros.events import SECOND, STEP_NS, Events
 from hmnet_ros.models.hmnet import HMNet
-from hmnet_ros.models.hmnet.snapshot import Surface, advance_surface, blank_surface, is_clear
+from hmnet_ros.models.hmnet.inputs.snapshot import (
+    Surface,
+    advance_surface,
+    blank_surface,
+    brightened,
+    is_clear,
+)
+from hmnet_ros.simulation.collage import Collage
 from hmnet_ros.simulation.sensor import Brightness, Exposure, FrameFault, Noise, SensorParams
+from hmnet_ros.simulation.world.scene import Scene
 from hmnet_ros.training.distributed import local_elements
 from hmnet_ros.training.loading import Batch, Job
-from hmnet_ros.training.losses.objectives import snapshot_terms
+from hmnet_ros.training.losses.objectives import decoder_terms, snapshot_terms
 from hmnet_ros.training.recipe import Recipe
-from hmnet_ros.training.samplers.collages import CollageGenerator
-from hmnet_ros.training.samplers.synthetic_clips import SyntheticClip, visible_labels
+from hmnet_ros.training.samplers.synthetic import picture_generator, scene_generator
+from hmnet_ros.training.samplers.synthetic_clips import (
+    SyntheticClip,
+    for_lens,
+    subsampled,
+    visible_labels,
+)
 from hmnet_ros.training.tasks import HMNET_TASKS
 
 _CROPS = ((224, 128), (192, 160), (128, 240))
@@ -38,15 +51,23 @@ _RIGS = {"drive": 30, "elevated": 30, "drone": 5, "walk": 15, "street": 10, "ind
 """How often each rig is drawn. Views from above are favoured, as photographs seldom show them."""
 _MOVING_SHARE = 0.3
 """The share of pictures that get events, and a poor frame or none. The rest are clear frames."""
+_DECODER_RIGS = {"drive": 66, "elevated": 10, "drone": 1, "walk": 11, "street": 9, "indoor": 3}
+_DECODER_MOVING_SHARE = 0.2
+"""Those two for the decoder of a map, for which this share holds for generated scenes too."""
 _CLEAR_SHARE = 0.45
 """The share of generated scenes that get a clear frame, which is read without its events."""
+
+
+class Maps(NamedTuple):
+    surfaces: NDArray[np.uint8]
+    depth_m: NDArray[np.float32]
 
 
 class Snapshot(NamedTuple):
     pixels: NDArray[np.uint8]
     surface: Surface
     labels: Labels
-    maps: Any = None
+    maps: Maps | None = None
 
 
 class SnapshotSampler:
@@ -55,8 +76,10 @@ class SnapshotSampler:
     def __init__(self, recipe: Recipe, model: HMNet, dataset: PictureDataset | None) -> None:
         self._recipe, self._model = recipe, model
         self._elements = local_elements(recipe.optimisation.batch)
-        self._scenes = recipe.scenes.generator(model.spec.lens)
-        self._collages = CollageGenerator(dataset) if dataset else None
+        self._scenes = scene_generator(recipe, model.spec)
+        self._collages = picture_generator(dataset, model.spec)
+        self._dense = HMNET_TASKS[model.spec.task].dense_labels
+        self._decodes = bool(self._dense and model.spec.architecture.decoder)
         self._generated_share = recipe.data.generated_share if dataset else 1.0
         self.cache_size = 10 * _POOL_SIZE * len(self._elements)
 
@@ -80,12 +103,16 @@ class SnapshotSampler:
 
     def _loss(self, samples: list[Snapshot], size: tuple[int, int]) -> dict[str, Tensor]:
         spec, device = self._model.spec, next(self._model.parameters()).device
-        pixels = torch.stack([spec.prepare_frame(each.pixels, *size) for each in samples])
+        pixels = torch.from_numpy(np.stack([spec.prepare_frame(s.pixels, *size) for s in samples]))
         surfaces = torch.from_numpy(np.stack([each.surface for each in samples]))
+        images = pixels.to(device), surfaces.to(device)
+        if self._dense and self._decodes:
+            labels = [getattr(each.maps, self._dense.rendered) for each in samples]
+            return decoder_terms(self._model, images, labels, self._recipe.loss)
         return snapshot_terms(
             self._model,
-            (pixels.to(device), surfaces.to(device)),
-            None if HMNET_TASKS[spec.task].dense_labels else [each.labels for each in samples],
+            images,
+            None if self._dense else [each.labels for each in samples],
             {i: each.maps for i, each in enumerate(samples) if each.maps},
         )
 
@@ -97,9 +124,11 @@ class SnapshotSampler:
         ``so_far`` estimates the earlier batches of this size, and sets which clips are in the pool.
         """
         generated = rng.bernoulli(self._generated_share)
-        if self._collages and not generated and not rng.bernoulli(_MOVING_SHARE):
-            return Job(partial(_of_collage, self._collages, size, rng)), lambda sample: sample
-        share = self._generated_share if generated else _MOVING_SHARE * (1 - self._generated_share)
+        from_clips = 1.0 if generated else _MOVING_SHARE
+        from_clips = _DECODER_MOVING_SHARE if self._decodes else from_clips
+        if from_clips < 1 and not rng.bernoulli(from_clips):
+            return Job(partial(self._still, size, generated, rng)), lambda sample: sample
+        share = from_clips * (self._generated_share if generated else 1 - self._generated_share)
         oldest = int(so_far * share / self._recipe.data.replays)
         key = element, oldest + rng.randrange(_POOL_SIZE), size, generated
         job = Job(partial(self._simulate, *key), key)
@@ -110,8 +139,8 @@ class SnapshotSampler:
     ) -> Snapshot:
         clip = clip.mirrored() if rng.bernoulli(0.5) else clip
         clip = clip.backwards() if rng.bernoulli(0.5) else clip
-        maps = (clip.surfaces[-1], clip.depth_m[-1]) if generated else None
-        if generated and rng.bernoulli(_CLEAR_SHARE):
+        maps = Maps(clip.surfaces[-1], clip.depth_m[-1]) if generated or self._dense else None
+        if generated and not self._decodes and rng.bernoulli(_CLEAR_SHARE):
             labels = visible_labels(clip.boxes[-1], clip.class_ids, clip.visible[-1], size)
             snapshot = _with_clear_frame(clip.brightness[-1].astype(np.float32), labels, rng)
         else:
@@ -125,21 +154,33 @@ class SnapshotSampler:
         rng = Rng(
             f"snapshot {self._recipe.optimisation.seed} {element} {number} {size} {generated}"
         )
-        if self._collages and not generated:
-            collage = self._collages.generate(rng, size, _CLIP_STEPS * STEP_NS / SECOND)
-            return SyntheticClip.of(collage, rng, _CLIP_STEPS, _STEPS_PER_RENDER)
-        (rig,) = rng.choices([*_RIGS], [*_RIGS.values()])
-        rig = rig if self._recipe.scenes.rig == "any" else self._recipe.scenes.rig
-        scene = self._scenes(rng.child_seed(), rig=rig, window=size, people=3, duration_s=0.2)
+        scene = self._scene(size, generated, _CLIP_STEPS * STEP_NS / SECOND, rng)
         clip = SyntheticClip.of(scene, rng, _CLIP_STEPS, _STEPS_PER_RENDER)
-        return clip.in_classes(self._model.spec.classes)
+        return clip.for_model(self._model.spec, scene) if isinstance(scene, Scene) else clip
 
+    def _scene(
+        self, size: tuple[int, int], generated: bool, duration_s: float, rng: Rng
+    ) -> Scene | Collage:
+        if self._collages and not generated:
+            return self._collages.generate(rng, size, duration_s)
+        rigs, people = (_DECODER_RIGS, 1 + rng.bernoulli(0.3)) if self._decodes else (_RIGS, 3)
+        (rig,) = rng.choices([*rigs], [*rigs.values()])
+        rig = rig if self._recipe.scenes.rig == "any" else self._recipe.scenes.rig
+        return self._scenes(rng.child_seed(), rig=rig, window=size, people=people, duration_s=0.2)
 
-def _of_collage(collages: CollageGenerator, size: tuple[int, int], rng: Rng) -> Snapshot:
-    collage = collages.generate(rng, size, 0)
-    view = collage.render(0)
-    labels = visible_labels(view.boxes, collage.class_ids, view.visible, size)
-    return _with_clear_frame(SensorParams.draw(rng).focus(view.brightness), labels, rng)
+    def _still(self, size: tuple[int, int], generated: bool, rng: Rng) -> Snapshot:
+        """A clear frame from a single render, which costs a fraction of a clip."""
+        scene = self._scene(size, generated, 0, rng)
+        view = scene.render(0)
+        labels = visible_labels(view.boxes, scene.class_ids, view.visible, size)
+        snapshot = _with_clear_frame(SensorParams.draw(rng).focus(view.brightness), labels, rng)
+        if not self._dense:
+            return snapshot
+        depth_m = subsampled(view.depth_m)
+        if isinstance(scene, Scene):
+            depth_m = for_lens(depth_m, self._model.spec, scene)
+        pixels = snapshot.pixels if snapshot.surface.any() else brightened(snapshot.pixels)
+        return snapshot._replace(pixels=pixels, maps=Maps(subsampled(view.surfaces), depth_m))
 
 
 def _with_clear_frame(brightness: Brightness, labels: Labels, rng: Rng) -> Snapshot:

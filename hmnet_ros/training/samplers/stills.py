@@ -34,7 +34,7 @@ class StillSampler:
     def __init__(self, recipe: Recipe, model: HMNet) -> None:
         self._recipe, self._model = recipe, model
         self._elements = local_elements(recipe.optimisation.batch)
-        self._scenes = recipe.scenes.generator(model.spec.lens)
+        self._scenes = recipe.scenes.generator()
         self.cache_size = 2 * _POOL_SIZE * len(self._elements)
 
     def mini_epoch(self, iteration: int, rng: Rng) -> list[Batch]:
@@ -64,7 +64,8 @@ class StillSampler:
         x, y = rng.randint(0, columns - width), round(rng.triangular(0, rows - height))
         crop, across = np.s_[y : y + height, x : x + width], np.s_[:, :: rng.sign()]
         pixels = Exposure(rng, brightness).develop(brightness[crop][across])
-        return self._model.spec.prepare_frame(pixels, *size), subsampled(surfaces[crop][across])
+        prepared = torch.from_numpy(self._model.spec.prepare_frame(pixels, *size))
+        return prepared, subsampled(surfaces[crop][across])
 
     def _render(self, element: int, number: int) -> Render:
         rng = Rng(f"still {self._recipe.optimisation.seed} {element} {number}")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from typing import Any
@@ -21,7 +20,7 @@ from hmnet_ros.simulation.filming import film
 from hmnet_ros.simulation.sensor import Exposure, FrameFault, Noise
 from hmnet_ros.simulation.world.scene import CLASSES, Scene
 from hmnet_ros.training.bptt import Step, z3_is_due
-from hmnet_ros.training.tasks import HMNET_TASKS
+from hmnet_ros.training.tasks import HMNET_TASKS, focal_px
 
 CLIP_STEPS = 56
 _MAP_STRIDE = 4
@@ -40,6 +39,11 @@ def subsampled(label: NDArray[Any]) -> NDArray[Any]:
     """Every fourth pixel of a class mask or a depth map."""
     middles = slice(_MAP_STRIDE // 2, None, _MAP_STRIDE)
     return label[middles, middles]
+
+
+def for_lens(depth_m: NDArray[np.float32], spec: ModelSpec, scene: Scene) -> NDArray[np.float32]:
+    """The depth at which a scene would look the same through the model's lens, if it has one."""
+    return depth_m * np.float32(focal_px(spec) / scene.camera.focal or 1)
 
 
 def visible_labels(
@@ -100,11 +104,15 @@ class SyntheticClip:
             steps * STEP_NS,
         )
 
-    def in_classes(self, classes: Sequence[str]) -> SyntheticClip:
-        """For a generated scene. Objects of a class that the model lacks are ignored."""
-        ids = class_ids(CLASSES, classes)[self.class_ids]
+    def for_model(self, spec: ModelSpec, scene: Scene) -> SyntheticClip:
+        """For a generated scene. Depth is for the model's lens, and classes are the model's own.
+
+        Objects of a class that it lacks are ignored.
+        """
+        ids = class_ids(CLASSES, spec.classes)[self.class_ids]
         visible = np.where(ids < 0, self.visible.clip(max=MIN_VISIBLE / 2), self.visible)
-        return replace(self, class_ids=ids.clip(0), visible=visible)
+        depth_m = for_lens(self.depth_m, spec, scene)
+        return replace(self, class_ids=ids.clip(0), visible=visible, depth_m=depth_m)
 
     @property
     def sensor(self) -> tuple[int, int]:
