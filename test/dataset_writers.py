@@ -124,6 +124,14 @@ def label_recording(bag):
     return folder
 
 
+def score_table(text):
+    """The names of the columns that ``hmnet eval`` printed, and each metric's figures or None."""
+    header, *rows = (
+        [line[i : i + 20].strip() for i in range(0, len(line), 20)] for line in text.splitlines()
+    )
+    return header[1:], {row[0]: [None if x == "-" else float(x) for x in row[1:]] for row in rows}
+
+
 def edit_annotations(folder, change, encoding="utf-8"):
     """Let a function change a folder's COCO file, and save it as a Windows program would."""
     coco = json.loads((folder / "annotations.json").read_bytes())

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from tqdm import tqdm
@@ -14,17 +15,18 @@ from tqdm import tqdm
 from hmnet_ros.cli import arguments as shared
 from hmnet_ros.common.output_folder import OutputFolder
 from hmnet_ros.common.settings import Settings, setting
-from hmnet_ros.datasets.files import read_numbers
-from hmnet_ros.datasets.tracking import generated_videos, read_dataset, usable_videos
+from hmnet_ros.common.tasks import TARGET_TASK
 from hmnet_ros.errors import SettingError
-from hmnet_ros.evaluation import tracking, tracking_metrics
-from hmnet_ros.models.zoo import load_tracker
-from hmnet_ros.render.plots import plot_curves
-from hmnet_ros.simulation.filming import SimulatedSequence
+
+if TYPE_CHECKING:
+    from hmnet_ros.evaluation.tracking import TrackerFactory
+    from hmnet_ros.evaluation.tracking_metrics import Curves
+    from hmnet_ros.simulation.filming import SimulatedSequence
+
+    Runs = dict[str, dict[str, Curves]]
+    """For each tracker or case, the curves of each video."""
 
 OUTPUT = "hmnet_eval"
-Runs = dict[str, dict[str, tracking_metrics.Curves]]
-"""For each tracker or case, the curves of each video."""
 
 
 @dataclass(frozen=True)
@@ -52,15 +54,19 @@ def evaluate_tracker(
     options: TrackerOptions,
     model: str,
     device: str,
+    threads: int | None,
     sequences: Iterable[SimulatedSequence],
 ) -> dict[str, dict[str, float]]:
     """Write the plots and, for a dataset, the boxes. Return each run's metrics."""
+    from hmnet_ros.evaluation import tracking, tracking_metrics
+    from hmnet_ros.render.plots import plot_curves
+
     if (options.results or options.baselines) and not options.dataset:
         raise SettingError("--results and --baselines need --dataset")
     inputs = [Path(path) for path in (options.results, options.baselines) if path]
     output = shared.output_folder(arguments, OUTPUT, ("curves.png", "results"), inputs)
-    others: dict[str, tracking.TrackerFactory] = {"CSRT": tracking.Csrt} if options.csrt else {}
-    ceutrack = tracking.ceutrack_factory(model, device)
+    others: dict[str, TrackerFactory] = {"CSRT": tracking.Csrt} if options.csrt else {}
+    ceutrack = tracking.ceutrack_factory(model, device, threads)
     with output.writing():
         if options.dataset:
             runs = _on_dataset(options, model, ceutrack, others, output)
@@ -79,11 +85,16 @@ def evaluate_tracker(
 def _on_dataset(
     options: TrackerOptions,
     model: str,
-    ceutrack: tracking.TrackerFactory,
-    others: dict[str, tracking.TrackerFactory],
+    ceutrack: TrackerFactory,
+    others: dict[str, TrackerFactory],
     output: OutputFolder,
 ) -> Runs:
-    released = not options.results and load_tracker(model).spec.architecture.released
+    from hmnet_ros.datasets.files import read_numbers
+    from hmnet_ros.datasets.tracking import read_dataset, usable_videos
+    from hmnet_ros.evaluation import tracking, tracking_metrics
+    from hmnet_ros.models.zoo import read_specs
+
+    released = not options.results and read_specs(model)[TARGET_TASK].architecture.released
     videos = read_dataset(Path(options.dataset), released)
     given = (
         {path.stem for path in Path(options.results).glob("*.txt")} if options.results else set()
@@ -112,9 +123,12 @@ def _on_dataset(
 
 def _on_generated(
     sequences: Iterable[SimulatedSequence],
-    ceutrack: tracking.TrackerFactory,
-    others: dict[str, tracking.TrackerFactory],
+    ceutrack: TrackerFactory,
+    others: dict[str, TrackerFactory],
 ) -> Runs:
+    from hmnet_ros.datasets.tracking import generated_videos
+    from hmnet_ros.evaluation import tracking, tracking_metrics
+
     trackers = {"": (ceutrack, True), ", no events": (ceutrack, False)}
     trackers |= {f", {name}": (make, False) for name, make in others.items()}
     runs: Runs = defaultdict(dict)

@@ -2,49 +2,54 @@
 
 from __future__ import annotations
 
-import shutil
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
-
-from tqdm import tqdm
+from typing import TYPE_CHECKING
 
 from hmnet_ros.cli import arguments as shared
 from hmnet_ros.common.files import refuse_existing, written_whole
 from hmnet_ros.common.settings import Settings, setting
-from hmnet_ros.datasets import labelled_recordings
-from hmnet_ros.datasets.classes import ClassMap
-from hmnet_ros.datasets.coco import AnnotatedImage, write_annotations
-from hmnet_ros.datasets.files import find_pictures, read_image
-from hmnet_ros.datasets.sequences import first_time_ns
-from hmnet_ros.datasets.teachers import EventTeacher, FrameTeacher
+from hmnet_ros.common.tasks import DEFAULT_TASK, HMNET_TASKS, parse_tasks
 from hmnet_ros.errors import SettingError
-from hmnet_ros.events import SECOND
-from hmnet_ros.models.catalogue import PUBLISHED
-from hmnet_ros.models.zoo import BUNDLED
-from hmnet_ros.recordings.coco import ANNOTATIONS
-from hmnet_ros.simulation.filming import DAVIS346
+from hmnet_ros.geometry.registration_options import RegistrationOptions
 
-_FROM_COCO = "car=car+truck+bus,pedestrian=person,rider"
-
-Teacher = EventTeacher | FrameTeacher
-Item = TypeVar("Item")
+if TYPE_CHECKING:
+    from hmnet_ros.datasets.labelled_recordings import RecordingSource
+    from hmnet_ros.datasets.labelling import Labeller
+    from hmnet_ros.geometry.calibration import Calibration
+    from hmnet_ros.recordings import Recording
 
 
 @dataclass(frozen=True)
 class LabelOptions(Settings):
+    task: str = setting(
+        "",
+        f"Which labels to make: any of {', '.join(HMNET_TASKS)}, separated by commas. The default "
+        "is detection, or all tasks of an HMNet teacher.",
+    )
     teacher: str = setting(
         "facebook/detr-resnet-50",
-        "The model that makes the labels. Give the name or file of an HMNet detector, or the "
-        "name or folder of a Hugging Face object detector, which needs frames.",
+        "The model that makes the labels. Give the name or file of an HMNet, which then makes all "
+        "of them, or the name or folder of a Hugging Face object detector, which needs frames.",
+    )
+    backbone: str = setting(
+        "facebook/dinov2-small",
+        "The name or folder of the DINOv2-small model that makes masks and depth from frames, "
+        "unless the teacher is an HMNet.",
     )
     classes: str = setting(
         "",
-        "The classes to write, separated by commas. An entry such as car=car+bus merges several "
-        "of the teacher's classes into one. By default an HMNet keeps its own classes, and a "
-        f"Hugging Face detector uses {_FROM_COCO}.",
+        "The classes of the boxes or, if no boxes are made, of the masks, separated by commas. An "
+        "entry such as car=car+bus merges several of the teacher's classes into one. By default a "
+        "Hugging Face detector gives car, pedestrian and rider, and other teachers keep their own.",
+    )
+    focal_px: float = setting(
+        0.0,
+        "The camera's focal length in its own pixels, for depth in metres. 0 takes it from the "
+        "camera's calibration. Without either, the depth is written as nominal.",
+        "px",
+        (0, 100_000),
     )
     threshold: float = setting(
         0.0,
@@ -76,73 +81,81 @@ def add_arguments(parser: ArgumentParser) -> None:
         "output", type=Path, help="The folder to write the labels to. It must not exist yet."
     )
     shared.add_settings(parser, LabelOptions)
+    shared.add_calibration(parser)
+    shared.add_registration(parser)
+    shared.add_threads(parser)
 
 
 def run(arguments: Namespace) -> None:
-    options, path = (
-        shared.read_settings(arguments, LabelOptions),
-        Path(arguments.recording).expanduser(),
-    )
+    threads = shared.use_threads(arguments)
+    from hmnet_ros.datasets.files import find_pictures, read_image
+    from hmnet_ros.geometry.calibration import read_calibration
+    from hmnet_ros.simulation.filming import DAVIS346
+
+    options = shared.read_settings(arguments, LabelOptions)
     refuse_existing(arguments.output)
+    path = Path(arguments.recording).expanduser()
     is_bag = any(any(path.glob(name)) for name in ("metadata.yaml", "*.db3*", "*.mcap*"))
-    files = [] if is_bag else find_pictures(path)
-    credit = f"Model-labelled by {Path(options.teacher).name}"
     with written_whole(arguments.output) as folder:
-        if files:
-            teacher, classes = _teacher(options, DAVIS346)
-            images = (
-                _label_file(file, path, folder, teacher, classes) for file in _with_progress(files)
+        if files := [] if is_bag else find_pictures(path):
+            height, width, _ = read_image(files[0]).shape
+            lens = arguments.calibration and read_calibration(
+                arguments.calibration, (width, height)
             )
-            pictures, boxes = write_annotations(folder, classes.classes, credit, images)
+            labeller = _labeller(options, folder, DAVIS346, lens, threads)
+            written = labeller.label_pictures(path, files)
         else:
-            pictures, boxes = _label_recording(arguments, options, folder, credit)
-    print(f"Wrote {boxes} boxes on {pictures} pictures to {arguments.output / ANNOTATIONS}")
-
-
-def _teacher(options: LabelOptions, sensor: tuple[int, int]) -> tuple[Teacher, ClassMap]:
-    if options.teacher in BUNDLED | PUBLISHED or Path(options.teacher).expanduser().is_file():
-        hmnet = EventTeacher(options.teacher, sensor, options.device, options.threshold)
-        return hmnet, ClassMap(options.classes, hmnet.classes)
-    detector = FrameTeacher(options.teacher, options.device, options.threshold)
-    return detector, ClassMap(options.classes or _FROM_COCO, detector.classes)
-
-
-def _with_progress(pictures: Iterable[Item]) -> Iterable[Item]:
-    return tqdm(pictures, unit=" pictures", disable=None, leave=False)
-
-
-def _label_file(
-    file: Path, top: Path, folder: Path, teacher: Teacher, classes: ClassMap
-) -> AnnotatedImage:
-    pixels, name = read_image(file), Path("images", file.relative_to(top))
-    (folder / name).parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(file, folder / name)
-    labels = classes(teacher.label_picture(pixels), by_model=True)
-    return AnnotatedImage(name.as_posix(), (pixels.shape[1], pixels.shape[0]), labels)
-
-
-def _label_recording(
-    arguments: Namespace, options: LabelOptions, folder: Path, credit: str
-) -> tuple[int, int]:
-    recording = shared.read_recording(arguments)
-    sensor = recording.width, recording.height
-    teacher, classes = _teacher(options, sensor)
-    first_ns = first_time_ns(recording, recording.path)
-    span_ns = range(*(first_ns + round(s * SECOND) for s in (options.start, options.end)))
-    instants = (
-        (t_ns, picture, classes(labels, by_model=True))
-        for t_ns, picture, labels in _with_progress(
-            teacher.label_recording(recording, options.rate, span_ns)
+            recording = shared.read_recording(arguments)
+            shared.register_frames(arguments, recording)
+            lens = shared.given_calibration(arguments, recording) or recording.calibration()
+            labeller = _labeller(
+                options, folder, (recording.width, recording.height), lens, threads
+            )
+            written = labeller.label_recording(recording, options.rate, options.start, options.end)
+            _source(arguments, recording).write(folder, arguments.output)
+    print(f"Wrote {written} to {arguments.output}")
+    if labeller.nominal_depth:
+        print(
+            "The focal length is unknown, so the depth is nominal: it serves for training, but is "
+            "not in true metres. For those, give --focal-px or --calibration."
         )
+
+
+def _labeller(
+    options: LabelOptions,
+    folder: Path,
+    sensor: tuple[int, int],
+    lens: Calibration | None,
+    threads: int | None,
+) -> Labeller:
+    from hmnet_ros.datasets.labelling import Labeller
+    from hmnet_ros.datasets.teachers import create_teacher, is_hmnet
+
+    name, tasks = options.teacher, parse_tasks(options.task) if options.task else []
+    if {*tasks} - {*HMNET_TASKS}:
+        raise SettingError(f"only {', '.join(HMNET_TASKS)} can be labelled, not {options.task}")
+    if (
+        tasks
+        and DEFAULT_TASK not in tasks
+        and not (is_hmnet(name) or name == LabelOptions().teacher)
+    ):
+        raise SettingError(f"{name} is no HMNet. For masks and depth, give DINOv2 as --backbone")
+    teacher = create_teacher(
+        name, options.backbone, tasks, sensor, options.device, options.threshold, threads
     )
-    topics = arguments.events_topic, arguments.image_topic
-    source = labelled_recordings.relative_source(
-        labelled_recordings.RecordingSource(
-            str(recording.path), *topics, sensor, arguments.time_unit
-        ),
-        arguments.output,
+    focal_px = options.focal_px or (lens.focal_px if lens else 0.0)
+    return Labeller(teacher, folder, options.classes, focal_px)
+
+
+def _source(arguments: Namespace, recording: Recording) -> RecordingSource:
+    from hmnet_ros.datasets.labelled_recordings import RecordingSource
+
+    names = "calibration", *RegistrationOptions.declarations()
+    return RecordingSource(
+        str(recording.path),
+        arguments.events_topic,
+        arguments.image_topic,
+        (recording.width, recording.height),
+        arguments.time_unit,
+        **{name: getattr(arguments, name) or "" for name in names},
     )
-    pictures, boxes = labelled_recordings.write(folder, source, classes.classes, credit, instants)
-    if not pictures:
-        raise SettingError(f"{recording.path} has nothing to label between --start and --end")
-    return pictures, boxes

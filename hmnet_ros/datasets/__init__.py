@@ -1,14 +1,15 @@
 """Labelled data: the papers' datasets as they are downloaded, and the user's own.
 
-To add a dataset of recordings, write a module like ``gen1.py``, with a ``NAME`` and a ``read``
-function, list it in ``_BENCHMARKS`` here, and describe it in ``models.catalogue.DATASETS``.
+To add a dataset of recordings, write a module like ``benchmarks/gen1.py``, with a ``NAME`` and a
+``read`` function, list it in ``_BENCHMARKS``, and describe it in ``models.catalogue.DATASETS``.
 """
 
 from __future__ import annotations
 
 from pathlib import Path
 
-from hmnet_ros.datasets import dsec, eventscape, gen1, labelled_recordings, mvsec, pictures
+from hmnet_ros.datasets import labelled_recordings, pictures
+from hmnet_ros.datasets.benchmarks import dsec, eventscape, gen1, mvsec
 from hmnet_ros.datasets.pictures import PictureDataset
 from hmnet_ros.datasets.sequences import Dataset, LabelledSequence
 from hmnet_ros.models.catalogue import DATASETS
@@ -32,11 +33,11 @@ def find_dataset(
     ``task`` chooses among a user's labels. A paper's dataset has one task, which its spec names.
 
     Raises:
-        SettingError: If a user's labels are only for other tasks.
+        NoLabelsError: If a user's labels are only for other tasks.
         RecordingError: If the layout is known, but its files are damaged or incomplete.
     """
     path = path.expanduser().absolute()
     for benchmark in _BENCHMARKS:
         if sequences := benchmark.read(path):
             return Dataset(benchmark.NAME, DATASETS[benchmark.NAME], sequences)
-    return labelled_recordings.read(path) or pictures.read(path, classes, held_out, task)
+    return labelled_recordings.read(path, task) or pictures.read(path, classes, held_out, task)

@@ -44,12 +44,6 @@ def class_ids(names: Iterable[str], classes: Sequence[str]) -> NDArray[np.int64]
     return np.array([index.get(class_key(name), -1) for name in names], np.int64)
 
 
-def reindexed(labels: Labels, ids: NDArray[np.int64]) -> Labels:
-    """Replace each class id by its entry in ``ids``. An object whose entry is -1 is ignored."""
-    new_ids = ids[labels.class_ids]
-    return Labels(labels.boxes, new_ids.clip(0), labels.ignored | (new_ids < 0))
-
-
 def detections_in_classes(
     result: Detections, source_classes: Sequence[str], classes: Sequence[str]
 ) -> Detections:
@@ -69,6 +63,8 @@ class ClassMap:
 
     def __init__(self, text: str, source_classes: Sequence[str]) -> None:
         self._source_keys = keys = [class_key(name) for name in source_classes]
+        if text and not keys:
+            raise SettingError("these labels have no classes: leave out --classes")
         sources: dict[str, set[str]] = {}
         for entry in filter(str.strip, text.split(",")):
             name, _, wanted = entry.partition("=")

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hmnet_ros.datasets.classes import class_ids, distinct
-from hmnet_ros.datasets.labels import Labels
-from hmnet_ros.datasets.maps import UNLABELLED, DepthMap, Mask, StoredMap
+from hmnet_ros.datasets.files import write_png
+from hmnet_ros.datasets.labels import NO_OBJECTS, Labels
+from hmnet_ros.datasets.maps import UNLABELLED, DepthMap, Mask, StoredMap, encode_depth
 from hmnet_ros.errors import SettingError
 from hmnet_ros.recordings.coco import (
     ANNOTATIONS,
@@ -25,6 +26,8 @@ from hmnet_ros.recordings.coco import (
 
 BOXES, MASKS, DEPTH = "detection", "segmentation", "depth"
 """The task that each kind of label serves."""
+IMAGES = "images"
+"""The folder into which pictures are written."""
 MIN_SCORE = 0.75
 """A box with a lower ``score`` is ignored: it counts as neither an object nor background."""
 _OTHER = "other"
@@ -55,11 +58,15 @@ class Annotations(NamedTuple):
         return [image for image in self.images if task in image.maps]
 
 
+class NoLabelsError(SettingError):
+    """A dataset has labels only for other tasks."""
+
+
 def check_task(path: Path, task: str, files: Iterable[Annotations]) -> None:
-    """Raise :class:`SettingError` unless one of the files under ``path`` serves the task."""
+    """Raise :class:`NoLabelsError` unless one of the files under ``path`` serves the task."""
     tasks = distinct(name for file in files for name in file.classes)
     if task not in tasks:
-        raise SettingError(
+        raise NoLabelsError(
             f"{path} has no labels for {task}, only for {' and '.join(tasks)}: "
             f"add --task {tasks[0]}"
         )
@@ -129,22 +136,44 @@ def _score(box: CocoBox) -> float:
     return 1.0 if box.score is None else box.score
 
 
-def write_annotations(
-    folder: Path, classes: Sequence[str], credit: str, images: Iterable[AnnotatedImage]
-) -> tuple[int, int]:
-    """Write the folder's ``annotations.json``, and return how many images and boxes it holds.
+class AnnotationWriter:
+    """Collects the labels of a folder's pictures. Maps are written at once, and the rest at last.
 
-    An ignored object is marked as a crowd. ``credit`` says who or what made the labels.
+    Args:
+        folder: The folder that holds the pictures.
+        classes: The classes of each task that is labelled.
+        nominal: Whether the focal lengths are only assumed.
     """
-    records = [
-        CocoImage(number, image.file_name, image.size, _coco_boxes(image.labels))
-        for number, image in enumerate(images, 1)
-    ]
-    write_coco(folder / ANNOTATIONS, Coco(dict(enumerate(classes, 1)), records), credit)
-    return len(records), sum(len(record.boxes) for record in records)
+
+    def __init__(self, folder: Path, classes: Mapping[str, Sequence[str]], nominal: bool) -> None:
+        self.folder, self._classes, self._nominal = folder, classes, nominal
+        self.images: list[CocoImage] = []
+
+    def add(
+        self, name: str, size: tuple[int, int], labels: Mapping[str, Any], focal_px: float
+    ) -> None:
+        """Add the picture ``images/NAME``. By task, it has boxes, a mask, or depth in metres."""
+        boxes = _coco_boxes(labels.get(BOXES, NO_OBJECTS))
+        image = CocoImage(len(self.images) + 1, f"{IMAGES}/{name}", size, boxes)
+        png = name if name.endswith(".png") else f"{name}.png"
+        if MASKS in labels:
+            image = image._replace(mask=f"masks/{png}")
+            write_png(self.folder / image.mask, labels[MASKS])
+        if DEPTH in labels:
+            file = f"{'nominal_depth' if self._nominal else 'depth'}/{png}"
+            image = image._replace(depth=file, focal_px=focal_px, nominal=self._nominal)
+            write_png(self.folder / file, encode_depth(labels[DEPTH]))
+        self.images.append(image)
+
+    def finish(self, credit: str) -> None:
+        """Write ``annotations.json``. ``credit`` says who or what made the labels."""
+        categories = dict(enumerate(self._classes.get(BOXES, ()), 1))
+        coco = Coco(categories, self.images, tuple(self._classes.get(MASKS, ())))
+        write_coco(self.folder / ANNOTATIONS, coco, credit)
 
 
 def _coco_boxes(labels: Labels) -> list[CocoBox]:
+    """An ignored object is marked as a crowd."""
     boxes = []
     for (x1, y1, x2, y2), class_id, ignored in zip(*labels, strict=True):
         x, y, width, height = (round(float(value), 1) for value in (x1, y1, x2 - x1, y2 - y1))

@@ -61,6 +61,13 @@ def _decode(path: Path, mode: int) -> NDArray[Any]:
     return pixels
 
 
+def write_png(path: Path, values: NDArray[Any]) -> None:
+    """Write a new file of grey or RGB values, with the folders that lead to it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("xb") as file:
+        file.write(cv2.imencode(".png", values[..., ::-1] if values.ndim == 3 else values)[1].data)
+
+
 def find_pictures(path: Path) -> list[Path]:
     """The picture files at any depth under a folder, except hidden ones."""
     files = (file for file in sorted(path.rglob("*")) if file.suffix.lower() in _PICTURE_SUFFIXES)

@@ -24,6 +24,11 @@ class Labels(NamedTuple):
     ignored: NDArray[np.bool_]
     """Objects that may be found or missed without consequence."""
 
+    def reindexed(self, ids: NDArray[np.int64]) -> Labels:
+        """Replace each class id by its entry in ``ids``. An object whose entry is -1 is ignored."""
+        new_ids = ids[self.class_ids]
+        return Labels(self.boxes, new_ids.clip(0), self.ignored | (new_ids < 0))
+
     def fingerprint(self, classes: Sequence[str]) -> str:
         rows = zip(*(column.tolist() for column in self), strict=True)
         objects = (

@@ -32,9 +32,7 @@ class Mask(NamedTuple):
                 f"{self.path.name} holds the value {largest}, which stands for no class: list the "
                 "name of each value as mask_classes in the COCO file"
             )
-        table = np.full(UNLABELLED + 1, UNLABELLED, np.uint8)
-        table[: len(self.ids)] = np.where(self.ids < 0, UNLABELLED, self.ids)
-        return table[values]
+        return reindexed_mask(values, self.ids)
 
     def reindexed(self, ids: NDArray[np.int64]) -> Mask:
         """Replace each class id by its entry in ``ids``. An entry of -1 makes it unlabelled."""
@@ -51,23 +49,40 @@ class DepthMap(NamedTuple):
     nominal: bool = False
     """Whether ``focal_px`` is only assumed. The depths are then those that the scene would have
     with such a lens, and not true metres."""
+    gain: float = 1.0
+    """Multiplies the stored depths."""
 
     def read(self, size: tuple[int, int]) -> NDArray[np.float32]:
         """Depth in metres: NaN where it is unknown, and infinite for the sky."""
         values = read_stored_values(self.path, size, np.uint16)
-        depth_m = values.astype(np.float32) / _UNITS_PER_M
+        depth_m = values.astype(np.float32) * (self.gain / _UNITS_PER_M)
         depth_m[values == _UNKNOWN], depth_m[values == _BEYOND] = np.nan, np.inf
         return depth_m
+
+    def through_lens(self, focal_px: float) -> DepthMap:
+        """The depths at which a camera of this focal length would take the same picture."""
+        if focal_px == self.focal_px:
+            return self
+        if not (focal_px and self.focal_px):
+            raise RecordingError("either all depth maps must have a focal_px, or none")
+        return DepthMap(self.path, focal_px, True, self.gain * focal_px / self.focal_px)
 
     def reindexed(self, ids: NDArray[np.int64]) -> DepthMap:
         """Depth has no classes."""
         return self
 
     def fingerprint(self, classes: Sequence[str]) -> str:
-        return f"{_hash(self.path)} {self.focal_px}"
+        return f"{_hash(self.path)} {self.focal_px / self.gain}"
 
 
 StoredMap = Mask | DepthMap
+
+
+def reindexed_mask(mask: NDArray[np.uint8], ids: NDArray[np.int64]) -> NDArray[np.uint8]:
+    """Replace each value by its entry in ``ids``. Where that is -1 or absent, it is unlabelled."""
+    table = np.full(UNLABELLED + 1, UNLABELLED, np.uint8)
+    table[: len(ids)] = np.where(ids < 0, UNLABELLED, ids)
+    return table[mask]
 
 
 def encode_depth(depth_m: NDArray[Any]) -> NDArray[np.uint16]:

@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from hmnet_ros.datasets.classes import ClassMap, class_ids, distinct, reindexed
-from hmnet_ros.datasets.coco import Annotations, check_task, located, read_annotations
+from hmnet_ros.datasets.classes import ClassMap, class_ids, distinct
+from hmnet_ros.datasets.coco import DEPTH, Annotations, check_task, located, read_annotations
 from hmnet_ros.datasets.files import read_image
 from hmnet_ros.datasets.labels import NO_OBJECTS, Labels, digest
 from hmnet_ros.datasets.maps import DepthMap, StoredMap
@@ -52,13 +52,18 @@ class LabelledPicture(NamedTuple):
         A mask holds class ids, and 255 where it is unlabelled. Depth comes divided by the focal
         length, in metres per pixel. It is NaN where it is unknown, and infinite for the sky.
         """
-        stored = self.maps[task]
-        values = self._scaled(stored.read(self.size), cv2.INTER_NEAREST_EXACT)
-        if not isinstance(stored, DepthMap):
+        values = self._scaled(self.maps[task].read(self.size), cv2.INTER_NEAREST_EXACT)
+        if not isinstance(self.maps[task], DepthMap):
             return values
-        if not stored.focal_px:
+        if not self.focal_px:
             raise RecordingError(f"the depth of {self.path.name} needs its focal_px")
-        return values / (stored.focal_px * self.scale)
+        return values / self.focal_px
+
+    @property
+    def focal_px(self) -> float:
+        """The focal length that goes with its depth, in :meth:`read`'s pixels. 0 is unknown."""
+        depth = self.maps.get(DEPTH)
+        return depth.focal_px * self.scale if isinstance(depth, DepthMap) else 0.0
 
     @property
     def scale(self) -> float:
@@ -72,7 +77,7 @@ class LabelledPicture(NamedTuple):
     def with_ids(self, task: str, ids: NDArray[np.int64]) -> LabelledPicture:
         """Replace each class id in the task's labels by its entry in ``ids``."""
         if task not in self.maps:
-            return self._replace(labels=reindexed(self.labels, ids))
+            return self._replace(labels=self.labels.reindexed(ids))
         return self._replace(maps={**self.maps, task: self.maps[task].reindexed(ids)})
 
 
@@ -84,6 +89,12 @@ class PictureDataset(NamedTuple):
     pictures: list[LabelledPicture]
     unpacked: TemporaryDirectory[str]
     """Holds the archives' files while the dataset lives."""
+
+    @property
+    def nominal_depth(self) -> bool:
+        """Whether it is for depth, and some of that is not in true metres."""
+        maps = (each.maps.get(self.spec.task) for each in self.pictures)
+        return any(isinstance(each, DepthMap) and each.nominal for each in maps)
 
     def in_classes(self, classes: tuple[str, ...]) -> PictureDataset:
         """The same dataset with class ids that index these classes, matched by name."""
@@ -127,7 +138,7 @@ def read(path: Path, classes: str, held_out: bool, task: str) -> PictureDataset 
             if task in maps:
                 picture = picture.with_ids(task, mapping.ids[ids])
             else:
-                labels = mapping(reindexed(labels, ids), coco.scored, known)
+                labels = mapping(labels.reindexed(ids), coco.scored, known)
                 picture = picture._replace(labels=labels)
             splits.setdefault(split in _HELD_OUT if split else by_name, []).append(picture)
     pictures = splits.get(held_out) or (splits.get(False) if held_out else None)

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hmnet_ros.datasets.classes import class_ids, reindexed
+from hmnet_ros.datasets.classes import class_ids
+from hmnet_ros.datasets.coco import DEPTH
 from hmnet_ros.datasets.labels import NO_OBJECTS, digest
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.events import SECOND, Events, Frame
@@ -30,9 +31,11 @@ class LabelledSequence:
     """``items(with_frames, from_ns)`` reads the stream. Some earlier items may come as well."""
     label_times_ns: NDArray[np.int64]
     label: Callable[[int], Any]
-    """``label(index)`` reads a label: ``Labels``, a class mask, or a depth map in metres."""
-    has_boxes: bool = False
-    """Whether its labels are ``Labels``, and not dense."""
+    """``label(index)`` gives ``Labels``, or a map for :meth:`dense_label` to read."""
+    plain_arrays: bool = True
+    """Whether its labels are arrays, which are slow to read and keep their class ids."""
+    nominal_depth: bool = False
+    """Whether its depths are those of another lens than the camera's, and so not true metres."""
 
     def check_overlap(self, end_ns: int) -> None:
         """Raise :class:`RecordingError` if all labels lie outside events that end at this time."""
@@ -44,8 +47,10 @@ class LabelledSequence:
             )
 
     def dense_label(self, number: int) -> NDArray[Any]:
-        """A class mask or a depth map, checked to be of the sensor's size."""
+        """A class mask, or a depth map in metres, checked to be of the sensor's size."""
         label = self.label(number)
+        if not self.plain_arrays:
+            return label.read(self.sensor)
         if label.shape[::-1] != self.sensor:
             raise RecordingError(
                 f"{self.name} has a label of shape {label.shape}, but events of {self.sensor[::-1]}"
@@ -59,28 +64,40 @@ class Dataset(NamedTuple):
     name: str
     """For a dataset of the HMNet paper, this is its key in ``models.catalogue.DATASETS``."""
     spec: ModelSpec
-    """Describes a model for it: the task, the sensor, and the classes or the depth range."""
+    """Describes a model for it: the task, the sensor, and the classes or the depth range.
+    Its ``lens`` is that which the depths go with, or 0 if the labels give no focal length."""
     sequences: list[LabelledSequence]
 
+    @property
+    def nominal_depth(self) -> bool:
+        """Whether it is for depth, and some of that is not in true metres."""
+        return any(sequence.nominal_depth for sequence in self.sequences)
+
+    @property
+    def own_camera(self) -> bool:
+        """Whether it is a user's depth in true metres, which needs no focal length to be learnt."""
+        published = any(sequence.plain_arrays for sequence in self.sequences)
+        return self.spec.task == DEPTH and not (published or self.nominal_depth)
+
     def in_classes(self, classes: tuple[str, ...]) -> Dataset:
-        """The same dataset with boxes whose class ids index these classes, matched by name."""
-        if not all(sequence.has_boxes for sequence in self.sequences):
+        """The same dataset with class ids that index these classes, matched by name."""
+        if any(sequence.plain_arrays for sequence in self.sequences):
             return self
         ids = class_ids(self.spec.classes, classes)
 
         def converted(sequence: LabelledSequence) -> LabelledSequence:
-            return replace(sequence, label=lambda number: reindexed(sequence.label(number), ids))
+            return replace(sequence, label=lambda number: sequence.label(number).reindexed(ids))
 
         return Dataset(
             self.name, replace(self.spec, classes=classes), [*map(converted, self.sequences)]
         )
 
     def digest(self) -> str:
-        """A hash of the labels. Dense labels are slow to read, so only their times count."""
+        """A hash of the labels. Of those that are plain arrays, only the times count."""
         instants = (
             (
                 f"{sequence.name} {t_ns}",
-                sequence.label(number) if sequence.has_boxes else NO_OBJECTS,
+                NO_OBJECTS if sequence.plain_arrays else sequence.label(number),
             )
             for sequence in self.sequences
             for number, t_ns in enumerate(sequence.label_times_ns.tolist())

@@ -110,6 +110,8 @@ class DepthScore:
 
     _NAMES = ("AbsRel", "RMSE (m)", "RMSE log", "delta 1", "delta 2", "delta 3")
     _NEARER_LIMITS_M = (30, 20, 10)
+    WITHOUT_UNIT = ("AbsRel", "RMSE log", "delta 1", "delta 2", "delta 3")
+    """The metrics that still hold if truth and result are both off by one factor."""
 
     def __init__(self, range_m: tuple[float, float]) -> None:
         self._range_m = range_m
@@ -119,6 +121,7 @@ class DepthScore:
         valid = (depth_m >= self._range_m[0]) & (depth_m <= self._range_m[1])
         if not valid.any():
             return
+        assert result.depth_m is not None
         true, found = depth_m[valid], result.depth_m[valid]
         relative, logs = abs(found - true) / true, abs(np.log(found / true))
         figures = [relative.mean(), np.mean((found - true) ** 2) ** 0.5, np.mean(logs**2) ** 0.5]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ import numpy as np
 from hmnet_ros.datasets import LabelledSequence
 from hmnet_ros.datasets.classes import class_ids, detections_in_classes
 from hmnet_ros.datasets.labels import Labels, label_objects, large_enough, select_detections
+from hmnet_ros.datasets.maps import UNLABELLED, reindexed_mask
+from hmnet_ros.datasets.pictures import LabelledPicture
 from hmnet_ros.evaluation.metrics import (
     GEN1_SIZES,
     DepthScore,
@@ -23,7 +25,7 @@ from hmnet_ros.evaluation.metrics import (
 from hmnet_ros.events import MS, STEP_NS
 from hmnet_ros.inference import Depth, Detections, Result, Segmentation
 from hmnet_ros.models.hmnet import ModelSpec
-from hmnet_ros.simulation.world.scene import Scene, View
+from hmnet_ros.simulation.world.scene import CLASSES, SURFACES, Scene, View
 
 _GEN1_SKIPPED_NS = 500 * MS
 """GEN1's toolbox scores nothing in the first half second of a recording."""
@@ -33,7 +35,7 @@ Pairs = Iterator[tuple[Any, Result]]
 
 
 class DatasetProtocol(NamedTuple):
-    """The rules by which a dataset is scored. The defaults serve for the user's own labels."""
+    """The rules by which a dataset is scored."""
 
     reset_s: int = 10**8
     """The model's memories are reset at this interval."""
@@ -45,6 +47,10 @@ class DatasetProtocol(NamedTuple):
     """A result that is further than this from a label's time is never compared with it."""
     per_sequence: bool = False
     """Whether each sequence has a report of its own."""
+    every_pixel: bool = False
+    """Whether a mask's unlabelled pixels, and masks that fall in a warm-up, count as wrong."""
+    run_up_s: int | None = None
+    """If set, the model runs only from this long before the first label until the last."""
 
 
 @dataclass(frozen=True)
@@ -56,12 +62,18 @@ class TaskEvaluation(ABC):
     min_sizes: tuple[int, int] = GEN1_SIZES
     """The smallest diagonal and side of the boxes that are scored in generated scenes."""
 
+    scene_classes: ClassVar[tuple[str, ...]] = ()
+    """The classes of generated scenes."""
+    has_baseline: ClassVar[bool] = True
+    """Whether generated scenes are also scored with a fixed result."""
     tries_dark_frames: ClassVar[bool] = False
     """Whether generated scenes are also scored with frames that are too dark to use."""
 
     def accepts(self, model: ModelSpec) -> bool:
-        """Whether a model of this task has the classes that it needs to be scored."""
-        return model.classes == self.spec.classes
+        """Whether a model of this task can be scored. One class in common is enough."""
+        return not self.spec.classes or bool(
+            (class_ids(model.classes, self.spec.classes) >= 0).any()
+        )
 
     def in_scored_classes(self, result: Any, model: ModelSpec) -> Result:
         """An accepted model's result, with class ids that index the classes that are scored."""
@@ -75,13 +87,23 @@ class TaskEvaluation(ABC):
     def generated_label(self, scene: Scene, view: View) -> Any:
         """The ground truth of a rendered view."""
 
-    def baseline(self, views: Iterable[View]) -> Result | None:
-        """The best fixed result for these views, which a model must beat. None if there is none."""
+    def tally(self, view: View) -> Any:
+        """What one view adds to the total from which :meth:`baseline` is made."""
+        return 0
+
+    def baseline(self, total: Any) -> Result | None:
+        """The best fixed result for the tallied views, which a model must beat."""
         return None
 
-    def dataset_score(self) -> Score:
+    def dataset_score(self, protocol: DatasetProtocol) -> Score:
         """An empty score for a dataset of recordings."""
         return self.generated_score()
+
+    @abstractmethod
+    def picture_pair(
+        self, picture: LabelledPicture, result: Any, scale: float
+    ) -> tuple[Any, Result]:
+        """A picture's label and its result. ``scale`` takes its pixels to the sensor's."""
 
     @abstractmethod
     def pairs(
@@ -91,11 +113,7 @@ class TaskEvaluation(ABC):
 
 
 class DetectionEvaluation(TaskEvaluation):
-    tries_dark_frames = True
-
-    def accepts(self, model: ModelSpec) -> bool:
-        """One class in common is enough."""
-        return bool(class_ids(model.classes, self.spec.classes).max() >= 0)
+    scene_classes, has_baseline, tries_dark_frames = CLASSES, False, True
 
     def in_scored_classes(self, result: Detections, model: ModelSpec) -> Detections:
         return detections_in_classes(result, model.classes, self.spec.classes)
@@ -109,8 +127,17 @@ class DetectionEvaluation(TaskEvaluation):
             view.boxes, scene.class_ids, view.visible, (width, height), *self.min_sizes
         )
 
-    def dataset_score(self) -> Score:
+    def dataset_score(self, protocol: DatasetProtocol) -> Score:
         return DetectionScore(self.spec.classes, (0, 0))
+
+    def picture_pair(
+        self, picture: LabelledPicture, result: Detections, scale: float
+    ) -> tuple[Labels, Detections]:
+        """Box sizes are measured on the sensor."""
+        boxes, ids, ignored = picture.labels
+        boxes = boxes * picture.scale * scale
+        labels = Labels(boxes, ids, ignored | ~large_enough(boxes, *self.min_sizes))
+        return labels, replace(result, boxes=result.boxes * scale)
 
     def pairs(
         self, sequence: LabelledSequence, results: Iterator[Any], protocol: DatasetProtocol
@@ -122,28 +149,40 @@ class DetectionEvaluation(TaskEvaluation):
 
 
 class SegmentationEvaluation(TaskEvaluation):
+    scene_classes = SURFACES
+
+    def in_scored_classes(self, result: Segmentation, model: ModelSpec) -> Segmentation:
+        ids = class_ids(model.classes, self.spec.classes)
+        return replace(result, labels=reindexed_mask(result.labels, ids))
+
     def generated_score(self) -> Score:
         return SegmentationScore(self.spec.classes)
 
     def generated_label(self, scene: Scene, view: View) -> Any:
         return view.surfaces
 
-    def baseline(self, views: Iterable[View]) -> Segmentation:
-        """Each pixel's most common class."""
-        classes = np.arange(len(self.spec.classes))[:, None, None]
-        counts: Any = sum(view.surfaces == classes for view in views)
-        return Segmentation(0, counts.argmax(0).astype(np.uint8))
+    def tally(self, view: View) -> Any:
+        return view.surfaces == np.arange(len(self.spec.classes))[:, None, None]
 
-    def dataset_score(self) -> Score:
-        return SegmentationScore(self.spec.classes, skip_unlabelled=False)
+    def baseline(self, total: Any) -> Segmentation:
+        """Each pixel's most common class."""
+        return Segmentation(0, total.argmax(0).astype(np.uint8))
+
+    def dataset_score(self, protocol: DatasetProtocol) -> Score:
+        return SegmentationScore(self.spec.classes, skip_unlabelled=not protocol.every_pixel)
+
+    def picture_pair(
+        self, picture: LabelledPicture, result: Segmentation, scale: float
+    ) -> tuple[Any, Segmentation]:
+        return picture.read_map(result.task), result
 
     def pairs(
         self, sequence: LabelledSequence, results: Iterator[Any], protocol: DatasetProtocol
     ) -> Pairs:
-        """A label that falls in a warm-up counts as wrong in every pixel."""
-        no_class = np.full(sequence.sensor[::-1], len(self.spec.classes), np.uint8)
+        no_class = np.full(sequence.sensor[::-1], UNLABELLED, np.uint8)
         for index, result in _by_step(sequence, results):
-            yield sequence.dense_label(index), result or Segmentation(0, no_class)
+            if result or protocol.every_pixel:
+                yield sequence.dense_label(index), result or Segmentation(0, no_class)
 
 
 class DepthEvaluation(TaskEvaluation):
@@ -153,15 +192,20 @@ class DepthEvaluation(TaskEvaluation):
     def generated_label(self, scene: Scene, view: View) -> Any:
         return view.depth_m
 
-    def baseline(self, views: Iterable[View]) -> Depth:
-        """The geometric mean of each pixel's depths that are in range."""
+    def tally(self, view: View) -> Any:
         near_m, far_m = self.spec.depth_range_m
-        total: Any = 0
-        count: Any = 0
-        for view in views:
-            valid = (view.depth_m >= near_m) & (view.depth_m <= far_m)
-            total, count = total + np.log(np.where(valid, view.depth_m, 1)), count + valid
-        return Depth(0, np.exp(total / np.maximum(count, 1)).clip(near_m, far_m))
+        valid = (view.depth_m >= near_m) & (view.depth_m <= far_m)
+        return np.stack([np.log(np.where(valid, view.depth_m, 1)), valid])
+
+    def baseline(self, total: Any) -> Depth:
+        """The geometric mean of each pixel's depths that are in range."""
+        logs, count = total
+        return Depth(0, np.exp(logs / np.maximum(count, 1)).clip(*self.spec.depth_range_m))
+
+    def picture_pair(
+        self, picture: LabelledPicture, result: Depth, scale: float
+    ) -> tuple[Any, Depth]:
+        return picture.read_map(result.task) * picture.focal_px, result
 
     def pairs(
         self, sequence: LabelledSequence, results: Iterator[Any], protocol: DatasetProtocol
@@ -181,8 +225,8 @@ TASK_EVALUATIONS: dict[str, type[TaskEvaluation]] = {
 }
 
 
-def task_evaluation(spec: ModelSpec, min_sizes: tuple[int, int] = GEN1_SIZES) -> TaskEvaluation:
-    return TASK_EVALUATIONS[spec.task](spec, min_sizes)
+def task_evaluation(spec: ModelSpec) -> TaskEvaluation:
+    return TASK_EVALUATIONS[spec.task](spec)
 
 
 def _by_step(sequence: LabelledSequence, results: Iterator[Any]) -> Iterator[tuple[int, Any]]:

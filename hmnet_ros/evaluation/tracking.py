@@ -26,9 +26,11 @@ TrackerFactory = Callable[[int, int], SingleObjectTracker]
 """Gives a tracker for a sensor's width and height."""
 
 
-def ceutrack_factory(model: str, device: str) -> TrackerFactory:
+def ceutrack_factory(model: str, device: str, threads: int | None = None) -> TrackerFactory:
     """Trackers that never give a target up, as the benchmarks want a box for every frame."""
-    return lru_cache(1)(lambda w, h: Tracker(model, w, h, device=device, score_threshold=0))
+    return lru_cache(1)(
+        lambda w, h: Tracker(model, w, h, device=device, threads=threads, score_threshold=0)
+    )
 
 
 class Csrt:

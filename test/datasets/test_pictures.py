@@ -5,7 +5,7 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-from dataset_writers import edit_annotations, white_cards
+from dataset_writers import edit_annotations, score_table, white_cards
 
 from hmnet_ros.cli.main import main
 from hmnet_ros.datasets import find_dataset
@@ -97,17 +97,21 @@ def test_a_source_that_has_riders_does_not_keep_another_from_getting_them(cards)
 def test_a_folder_of_pictures_is_labelled_and_its_teacher_scores_well_on_it(tmp_path, capsys):
     scenes = SceneGenerator(Textures(split="val"))
     (tmp_path / "photos/day 2").mkdir(parents=True)
-    for seed in range(4):
-        light = scenes.generate(seed, (692, 520), "drive").render(0).brightness
-        pixels = 255 * (0.3 * light / light.mean()).clip(0, 1) ** 0.7
-        cv2.imwrite(str(tmp_path / f"photos/day 2/{seed}.JPG"), pixels.astype(np.uint8))
+    for seed in range(2):
+        light = scenes.generate(seed, (320, 220), "drive").render(0).brightness
+        pixels = (255 * (0.3 * light / light.mean()).clip(0, 1) ** 0.7).astype(np.uint8)
+        zoom = 2 + 2 * seed  # the larger picture is scaled down when it is read
+        cv2.imwrite(f"{tmp_path}/photos/day 2/{seed}.PNG", pixels.repeat(zoom, 0).repeat(zoom, 1))
     (tmp_path / "photos/._0.jpg").write_bytes(b"what macOS leaves")
-    command = ["label", f"{tmp_path}/photos", f"{tmp_path}/labels", "--teacher=det-nano"]
+    command = ["label", f"{tmp_path}/photos", f"{tmp_path}/labels", "--teacher=nano"]
+    assert main([*command, "--focal-px=600"]) == 1
+    assert "one focal length cannot serve both" in capsys.readouterr().err
     assert main(command) == 0
-    assert "on 4 pictures" in capsys.readouterr().out
-    assert main(["eval", "--model=det-nano", f"--dataset={tmp_path}/labels"]) == 0
-    header, _, cars, *_ = capsys.readouterr().out.splitlines()
-    assert header.split() == ["still", "moving", "events", "alone"]
-    still, moving, _ = map(float, cars.split()[2:])
-    assert still > 0.9
-    assert moving > 0.5
+    assert "boxes and masks and depth on 2 pictures" in capsys.readouterr().out
+    assert main(["eval", f"--dataset={tmp_path}/labels"]) == 0
+    header, table = score_table(capsys.readouterr().out)
+    assert header == ["still", "moving", "events alone"]
+    assert table["AP50 car"][0] > 0.9
+    assert table["AP50 car"][1] > 0.5
+    assert table["pixel accuracy"][0] > 0.97
+    assert table["AbsRel"][0] < 0.02

@@ -1,6 +1,7 @@
 """The HMNet paper's protocols, on small files in its datasets' layouts."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -19,17 +20,22 @@ from hmnet_ros.models.catalogue import DATASETS
 MODELS = {"gen1": "det-nano", "dsec": "seg-nano", "mvsec": "depth-nano", "eventscape": "depth-nano"}
 
 
+@cache
+def perceiver_for(name):
+    return Perceiver(MODELS[name], *DATASETS[name].sensor)
+
+
 def scored(path, answer, monkeypatch):
     """The metrics of a model that gives ``answer(t_ns, ms)``, with a reset each second."""
     name, _, sequences = dataset = find_dataset(path)
     protocol = protocols.PROTOCOLS[name]._replace(reset_s=9 if name == "gen1" else 1)
     monkeypatch.setitem(protocols.PROTOCOLS, name, protocol)
-    perceiver = Perceiver(MODELS[name], *DATASETS[name].sensor, tuned=False)
-    perceiver._DECODERS = {
-        perceiver.spec.task: lambda *_: (
-            lambda t_ns, _: answer(t_ns, (t_ns - sequences[0].start_ns) // MS)
-        )
-    }
+    perceiver = perceiver_for(name)
+
+    def decode(t_ns, _):
+        return answer(t_ns, (t_ns - sequences[0].start_ns) // MS)
+
+    monkeypatch.setattr(perceiver, "_DECODERS", {perceiver.spec.task: lambda *_: decode})
     (report,) = protocols.score(perceiver, dataset).values()
     return report
 
@@ -75,6 +81,8 @@ def test_a_depth_label_in_a_warm_up_meets_the_result_before(name, errors, tmp_pa
 
     report = scored(LAYOUTS[name](tmp_path), answer, monkeypatch)
     assert report["AbsRel"] == pytest.approx(np.mean(errors))
+    focal_px = {"mvsec": 224, "eventscape": 256}[name]
+    assert perceiver_for(name).settings.focal_px == pytest.approx(focal_px)
 
 
 def test_every_task_and_every_published_dataset_can_be_scored():
@@ -87,6 +95,5 @@ def test_a_dataset_without_labels_to_score_is_refused(name, tmp_path):
     dataset = find_dataset(LAYOUTS[name](tmp_path))
     (sequence,) = dataset.sequences
     empty = replace(sequence, items=lambda *_: [], label_times_ns=sequence.label_times_ns[:0])
-    perceiver = Perceiver(MODELS[name], *DATASETS[name].sensor, tuned=False)
     with pytest.raises(RecordingError, match="no label to score"):
-        protocols.score(perceiver, dataset._replace(sequences=[empty]))
+        protocols.score(perceiver_for(name), dataset._replace(sequences=[empty]))

@@ -14,7 +14,7 @@ from support import events_of, outside, run_all
 
 from hmnet_ros.cli.simulate import SimulationOptions
 from hmnet_ros.datasets import find_dataset
-from hmnet_ros.datasets.picture_detection import results_by_case
+from hmnet_ros.datasets.picture_results import results_by_case
 from hmnet_ros.evaluation.generated import evaluate
 from hmnet_ros.events import MS, SECOND, Events
 from hmnet_ros.geometry.boxes import iou

@@ -53,5 +53,5 @@ def _sequence(path: Path) -> LabelledSequence:
         return Labels(boxes[now], class_ids[now].astype(np.int64), np.zeros(now.sum(), bool))
 
     return LabelledSequence(
-        name, DATASETS[NAME].sensor, 0, items, times_us * 1000, label, has_boxes=True
+        name, DATASETS[NAME].sensor, 0, items, times_us * 1000, label, plain_arrays=False
     )

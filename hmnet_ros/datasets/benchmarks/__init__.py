@@ -1,0 +1,1 @@
+"""The four datasets of the HMNet paper, read as they are downloaded."""
