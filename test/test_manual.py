@@ -19,7 +19,8 @@ PAGES = {
 }
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 FILE_NAME = re.compile(
-    r".*\.(aedat4|h5|hdf5|jsonl?|mp4|msg|np[yz]|png|pt|py|dat|safetensors|tar|txt|yaml)"
+    r".*\.(aedat4?|csv|dat|h5|hdf5|jsonl?|mcap|mp4|msg|np[yz]|onnx|png|pt|py|rrd|safetensors|tar"
+    r"|txt|yaml)"
 )
 
 each_page = pytest.mark.parametrize("page", PAGES)
@@ -63,7 +64,7 @@ def test_the_python_examples_run_and_give_results(page, drive, tmp_path, monkeyp
 @each_page
 def test_every_hmnet_command_parses(page, monkeypatch, capsys):
     for words in arguments_after(r"hmnet|torchrun .*-m hmnet_ros\.cli", page):
-        assert words[0] in COMMANDS
+        assert words[0] in (*COMMANDS, "--version", "--help")
         if len(words) > 1 and "--help" not in words:  # a sentence may only name the command
             monkeypatch.setattr(import_module(f"hmnet_ros.cli.{words[0]}"), "run", check_config)
             assert main(words) == 0, (words, capsys.readouterr().err)
@@ -95,7 +96,8 @@ def test_every_dotted_python_name_exists(page):
         name = span.partition("(")[0]
         if re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+", name) and not FILE_NAME.fullmatch(name):
             layer = "inference." if name.split(".")[0] in inference.__all__ else ""
-            pkgutil.resolve_name(f"hmnet_ros.{layer}{name.removeprefix('hmnet_ros.')}")
+            ours = f"hmnet_ros.{layer}{name.removeprefix('hmnet_ros.')}"
+            pkgutil.resolve_name(name if name.startswith(("cv2.", "numpy.", "torch.")) else ours)
 
 
 @each_page

@@ -133,15 +133,10 @@ def given_calibration(arguments: Namespace, recording: Recording) -> Calibration
 
 def event_camera(arguments: Namespace, recording: Recording, focal_px: float) -> Calibration | None:
     """The calibration of ``--calibration``, or the recorded one. ``focal_px`` overrules both."""
-    from hmnet_ros.geometry.calibration import Calibration
+    from hmnet_ros.geometry.calibration import pinhole
 
     known = given_calibration(arguments, recording) or recording.calibration()
-    if not focal_px:
-        return known
-    x, y = (recording.width - 1) / 2, (recording.height - 1) / 2
-    k = focal_px, 0, x, 0, focal_px, y, 0, 0, 1
-    r, p = (1, 0, 0, 0, 1, 0, 0, 0, 1), (*k[:3], 0, *k[3:6], 0, *k[6:], 0)
-    return Calibration(recording.width, recording.height, "plumb_bob", (0,) * 5, k, r, p)
+    return pinhole(recording.width, recording.height, focal_px) if focal_px else known
 
 
 def add_registration(parser: ArgumentParser) -> None:

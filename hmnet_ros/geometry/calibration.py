@@ -46,6 +46,13 @@ class Calibration:
         return math.degrees(2 * math.atan(across / 2)), math.degrees(2 * math.atan(down / 2))
 
 
+def pinhole(width: int, height: int, focal_px: float) -> Calibration:
+    """A camera without distortion, whose axis passes through the middle of the sensor."""
+    k = focal_px, 0, (width - 1) / 2, 0, focal_px, (height - 1) / 2, 0, 0, 1
+    r, p = (1, 0, 0, 0, 1, 0, 0, 0, 1), (*k[:3], 0, *k[3:6], 0, *k[6:], 0)
+    return Calibration(width, height, "plumb_bob", (0,) * 5, k, r, p)
+
+
 def read_calibration(
     path: str | os.PathLike[str], sensor: tuple[int, int] | None = None
 ) -> Calibration:

@@ -14,6 +14,7 @@ from hmnet_ros.models.ceutrack import TrackerSpec
 from hmnet_ros.models.hmnet import ModelSpec
 from hmnet_ros.render.text import TAG_HEIGHT, Colour, RgbImage, paste, tag
 
+Mask = NDArray[np.bool_]
 Spec = ModelSpec | TrackerSpec
 
 BOX_COLOURS = ((80, 240, 120), (255, 215, 60), (230, 120, 255), (70, 230, 235))
@@ -34,7 +35,7 @@ _DEPTH_COLOURS = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_
 ]
 _DEPTH_TICKS_M = (1, 2, 5, 10, 20, 50, 100, 200, 500)
 _OPACITY = 0.65
-_TAG_ROWS = 3
+_TAG_ROWS = 2
 """How many rows above and below its box are tried for a tag."""
 
 
@@ -55,30 +56,32 @@ def _tint(picture: RgbImage, colours: RgbImage) -> None:
 
 def _boxes(picture: RgbImage, boxes: Sequence[tuple[NDArray[Any], Colour, str, str]]) -> None:
     """Each box has a colour, a name and a remark. A tag that finds no free place is left out."""
-    taken, tags = np.zeros(picture.shape[:2], bool), []
-    for box, colour, name, remark in boxes:
-        x1, y1, x2, y2 = box.round().astype(int).tolist()
+    corners = [box.round().astype(int).clip(0).tolist() for box, *_ in boxes]
+    objects, tags = np.zeros((2, *picture.shape[:2]), bool)
+    for (x1, y1, x2, y2), (_, colour, *_) in zip(corners, boxes, strict=True):
         cv2.rectangle(picture, (x1, y1), (x2, y2), colour, 2)
-        piece = tag(colour, name, remark)
-        if place := _take_place(taken, piece.shape[1], x1 - 1, y1, y2):
-            cv2.line(picture, (x1, y1), (x1, place[1]), colour)
-            tags.append((piece, *place))
-    for piece, x, y in tags:
+        objects[y1:y2, x1:x2] = True
+    placed = []
+    for (x1, y1, _, y2), (_, colour, *texts) in zip(corners, boxes, strict=True):
+        piece = tag(colour, *texts)
+        x = max(min(x1 - 1, picture.shape[1] - piece.shape[1]), 0)
+        columns = np.s_[:, x : x + piece.shape[1]]
+        if (y := _take_row(tags[columns], objects[columns], y1, y2)) is not None:
+            cv2.line(picture, (x1, y1), (x1, y), colour)
+            placed.append((piece, x, y))
+    for piece, x, y in placed:
         paste(picture, piece, x, y)
 
 
-def _take_place(
-    taken: NDArray[np.bool_], width: int, x: int, top: int, bottom: int
-) -> tuple[int, int] | None:
-    """The corner of the nearest free place for a tag: above its box, below it, or at last in it."""
-    x = max(min(x, taken.shape[1] - width), 0)
-    offsets = range(0, _TAG_ROWS * (TAG_HEIGHT + 1), TAG_HEIGHT + 1)
-    for y in [*(y for dy in offsets for y in (top - TAG_HEIGHT - dy, bottom + dy)), top]:
-        place = taken[y : y + TAG_HEIGHT, x : x + width]
-        if 0 <= y <= len(taken) - TAG_HEIGHT and not place.any():
-            place[:] = True
-            return x, y
-    return None
+def _take_row(tags: Mask, objects: Mask, top: int, bottom: int) -> int | None:
+    """The nearest row for a tag that covers no other, and if possible no object either."""
+    offsets = range(0, _TAG_ROWS * TAG_HEIGHT, TAG_HEIGHT)
+    rows = [y for dy in offsets for y in (top - TAG_HEIGHT - dy, bottom + dy)] + [top]
+    free = [y for y in rows if 0 <= y <= len(tags) - TAG_HEIGHT and not tags[y:][:TAG_HEIGHT].any()]
+    y = min(free, key=lambda y: bool(objects[y:][:TAG_HEIGHT].any()), default=None)
+    if y is not None:
+        tags[y:][:TAG_HEIGHT] = True
+    return y
 
 
 def box_colour(class_id: int) -> Colour:

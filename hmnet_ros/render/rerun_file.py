@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+import os
+import shutil
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,7 +15,6 @@ import numpy as np
 import rerun as rr
 import rerun.blueprint as rrb
 
-from hmnet_ros.errors import HmnetError, reraise
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.geometry.boxes3d import backproject
 from hmnet_ros.geometry.calibration import Calibration
@@ -36,7 +38,7 @@ class RerunFile:
     def __init__(
         self, path: Path, engine: AnyEngine, origin_ns: int, calibration: Calibration | None
     ) -> None:
-        self._path, self._engine, self._origin_ns = path, engine, origin_ns
+        self._engine, self._origin_ns = engine, origin_ns
         self._camera = calibration and CameraModel(calibration, engine.sensor)
         self._detections: Detections | None = None
         self._depth: Depth | None = None
@@ -49,7 +51,6 @@ class RerunFile:
         if calibration and Depth.task in engine.specs:
             views.append(rrb.Spatial3DView(name="3D", contents=["camera/depth", "boxes3d"]))
         self._stream = rr.RecordingStream("hmnet")
-        self._stream.save(path, rrb.Blueprint(rrb.Grid(*views)))
         self._stream.log("/", rr.ViewCoordinates.RDF, static=True)
         if calibration:
             matrix = np.reshape(calibration.k, (3, 3))
@@ -58,14 +59,15 @@ class RerunFile:
         if spec := engine.specs.get(Segmentation.task):
             classes = zip(range(256), spec.classes, LABEL_COLOURS.tolist(), strict=False)
             self._stream.log("camera/labels", rr.AnnotationContext(list(classes)), static=True)
+        # Rerun's writer hangs on a full disk. So it writes into a pipe, which a thread empties.
+        source, sink = os.pipe()
+        self._copying = ThreadPoolExecutor(1).submit(_copy, source, path)
+        with os.fdopen(sink, "wb"):
+            self._stream.save(f"/dev/fd/{sink}", rrb.Blueprint(rrb.Grid(*views)))
 
     def close(self) -> None:
-        failure = f"cannot write {self._path.name}, so free some space or write to another disk"
-        try:
-            with reraise(HmnetError, failure, RuntimeError):
-                self._stream.flush()
-        finally:
-            self._stream.disconnect()
+        self._stream.disconnect()
+        self._copying.result()
 
     def observe(self, now_ns: int, item: Events | Frame) -> None:
         if isinstance(item, Frame):
@@ -138,6 +140,17 @@ class RerunFile:
         "depth": _log_depth,
         "tracking": _log_target,
     }
+
+
+def _copy(pipe: int, path: Path) -> None:
+    """Reads the pipe to its end, even if the file cannot be written."""
+    with os.fdopen(pipe, "rb") as source:
+        try:
+            with path.open("wb") as file:
+                shutil.copyfileobj(source, file)
+        finally:
+            while source.read(1 << 20):
+                pass
 
 
 def _boxes(corners: Any, colours: list[Any], captions: list[str]) -> Any:

@@ -9,7 +9,7 @@ from hmnet_ros.events import Events, Frame
 from hmnet_ros.events.jumps import follows
 from hmnet_ros.events.messages import Header, event_packet, image_message
 from hmnet_ros.geometry.calibration import Calibration
-from hmnet_ros.inference import AnyEngine, Result
+from hmnet_ros.inference import AnyEngine, Detections, Result, Track
 from hmnet_ros.recordings.calibrated import calibrated
 from hmnet_ros.recordings.recording import (
     DRIVER_TOPICS,
@@ -19,7 +19,12 @@ from hmnet_ros.recordings.recording import (
     BagTopic,
 )
 from hmnet_ros.recordings.storage.writer import BagWriter
-from hmnet_ros.render.result_messages import LABEL_INFO_TOPICS, label_info, result_messages
+from hmnet_ros.render.result_messages import (
+    LABEL_INFO_TOPICS,
+    box_outlines,
+    label_info,
+    result_messages,
+)
 
 _PACKETS_PER_CALIBRATION = 4
 
@@ -57,6 +62,8 @@ class ResultBag:
         spec, node = self._engine.specs[result.task], f"/hmnet_{result.task}"
         header = Header(result.t_ns, self._frame_id)
         messages = result_messages(result, spec, header, self._calibration)
+        if isinstance(result, Detections | Track):
+            messages.append(("image_markers", box_outlines(result, header)))
         if name := self._label_info_topics.pop(result.task, None):
             classes = label_info(spec, self._engine.threshold_of(result.task), header)
             self._bag.add_topic(BagTopic(f"{node}/{name}", classes.type, True, 1), latched=True)

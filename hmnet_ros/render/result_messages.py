@@ -17,10 +17,14 @@ from hmnet_ros.events import SECOND
 from hmnet_ros.events.messages import IMAGE, Header, Message, camera_info_message, typestore
 from hmnet_ros.inference import Depth, Detections, Result, Segmentation, Track
 from hmnet_ros.inference.tracker import TrackState
-from hmnet_ros.render.painters import Spec
+from hmnet_ros.render.painters import Spec, box_colour
 
 Named = list[tuple[str, Message]]
 """Messages, each with the name of its topic within its node."""
+
+_IMAGE_MARKER = "visualization_msgs/msg/ImageMarker"
+_SIDES = [0, 1, 2, 1, 2, 1, 2, 3, 2, 3, 0, 3, 0, 3, 0, 1]
+"""Picks x and y of both ends of a box's four sides from its x1, y1, x2, y2."""
 
 DEFINITIONS = {
     "vision_msgs/msg/Point2D": "float64 x\nfloat64 y",
@@ -145,3 +149,32 @@ def result_messages(result: Result, spec: Spec, header: Header, info: Any = None
 def label_info(spec: Spec, threshold: float, header: Header) -> Message:
     names = [_vision("VisionClass", index, name) for index, name in enumerate(spec.classes)]
     return _message("vision_msgs/msg/LabelInfo", _header(header), names, threshold)
+
+
+def box_outlines(result: Detections | Track, header: Header) -> Message:
+    """An ``ImageMarker`` with the sides of the boxes, each in the colour of its class."""
+    types = _types()
+    marker, point = types[_IMAGE_MARKER], types["geometry_msgs/msg/Point"]
+    rgba = types["std_msgs/msg/ColorRGBA"]
+    if isinstance(result, Track):
+        boxes, class_ids = result.box[None][: result.state == "tracking"], [0]
+    else:
+        boxes, class_ids = result.boxes, result.class_ids.tolist()
+    points = [point(x, y, 0) for x, y in boxes[:, _SIDES].reshape(-1, 2).tolist()]
+    colours = [rgba(*(c / 255 for c in box_colour(i)), 1) for i in class_ids[: len(boxes)]]
+    value = marker(
+        header=_header(header),
+        ns="boxes",
+        id=0,
+        type=marker.LINE_LIST,
+        action=marker.ADD,
+        position=point(0, 0, 0),
+        scale=1.5,
+        outline_color=rgba(1, 1, 1, 1),
+        filled=0,
+        fill_color=rgba(0, 0, 0, 0),
+        lifetime=types["builtin_interfaces/msg/Duration"](0, 0),
+        points=points,
+        outline_colors=[colour for colour in colours for _ in range(4)],
+    )
+    return Message(_IMAGE_MARKER, bytes(typestore().serialize_cdr(value, _IMAGE_MARKER)))

@@ -55,7 +55,8 @@ class VideoWriter:
         picture = self._stamped(draw(), t_ns)
         if self._stream is None:
             self._stream = self._file.add_stream("libx264", _RATE, _ENCODING)
-            self._stream.height, self._stream.width, _ = picture.shape
+            codec = self._stream.codec_context
+            codec.height, codec.width, _ = picture.shape
         while self._due_ns <= t_ns:
             self._file.mux(self._stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
             self._due_ns += self._period_ns

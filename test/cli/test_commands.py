@@ -3,51 +3,17 @@ import re
 import subprocess
 import sys
 
-import cv2
 import numpy as np
 import pytest
 import torch
-from aedat_writer import write_aedat4
-from support import ROOT, frames_of, moving_card, run_all, stand_in
+from support import ROOT, frames_of, moving_card, stand_in
 
 from hmnet_ros.cli.main import main
 from hmnet_ros.datasets.tracking import TrackingVideo
 from hmnet_ros.evaluation.tracking import ceutrack_factory, run_video
 from hmnet_ros.events import Frame
-from hmnet_ros.inference import Perceiver
 from hmnet_ros.models.zoo import load_model
 from hmnet_ros.recordings import open_recording
-
-
-def test_run_writes_the_perceivers_boxes_and_a_video_and_overwrites_nothing(
-    drive, tmp_path, capsys
-):
-    command = ["run", str(drive), "--device=cpu", "-o", str(tmp_path)]
-    assert main(command) == 0
-    lines = [json.loads(line) for line in (tmp_path / "detections.jsonl").read_text().splitlines()]
-    results = run_all(Perceiver("det-nano", 346, 260, device="cpu"), open_recording(drive))
-    for line, result in zip(lines, results, strict=True):
-        assert (line["t_ns"], line["class_ids"]) == (result.t_ns, result.class_ids.tolist())
-        assert np.allclose(np.reshape(line["boxes"], (-1, 4)), result.boxes, atol=1e-3)
-    assert cv2.VideoCapture(str(tmp_path / "detections.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 14
-
-    assert main(command) == 1
-    assert "exists already" in capsys.readouterr().err
-
-
-def test_run_tracks_a_box_from_its_time_on(tmp_path):
-    shots = moving_card(20, shown=15)
-    write_aedat4(tmp_path / "card.aedat4", [shot[:2] for shot in shots])
-    box = ", ".join(map(str, shots[5][2]))
-    assert (
-        main(["run", f"{tmp_path}/card.aedat4", "--box", box, "--box-time=0.2", f"-o{tmp_path}"])
-        == 0
-    )
-    lines = [json.loads(line) for line in (tmp_path / "track.jsonl").read_text().splitlines()]
-    assert [line["state"] for line in lines[3:15]] == ["waiting"] * 2 + ["tracking"] * 10
-    assert np.allclose(lines[14]["box"], shots[14][2], atol=8)
-    assert (lines[-1]["state"], lines[-1]["box"]) == ("lost", None)
-    assert cv2.VideoCapture(str(tmp_path / "track.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 16
 
 
 def test_eval_scores_a_tracker_in_each_light_with_and_without_events(tmp_path, capsys):
@@ -138,22 +104,13 @@ def test_each_task_can_be_fine_tuned_and_evaluated(task, donor, metric, tmp_path
     assert all(0 < figure <= 1 for figure in figures)
 
 
-@pytest.mark.parametrize(("model", "name"), [("seg-nano", "labels"), ("depth-nano", "depth")])
-def test_run_writes_a_file_for_each_map(model, name, drive, tmp_path):
-    assert main(["run", str(drive), f"--model={model}", "--device=cpu", f"-o{tmp_path}"]) == 0
-    results = run_all(
-        Perceiver(model, 346, 260, device="cpu", output_rate=20), open_recording(drive)
-    )
-    lines = map(json.loads, (tmp_path / f"{name}.jsonl").read_text().splitlines())
-    for line, result in zip(lines, results, strict=True):
-        path = tmp_path / line["file"]
-        assert line["t_ns"] == result.t_ns
-        if name == "labels":
-            assert np.array_equal(cv2.imread(str(path), cv2.IMREAD_UNCHANGED), result.labels)
-        else:
-            assert np.array_equal(np.load(path), result.depth_m)
-    video = cv2.VideoCapture(str(tmp_path / f"{name}.mp4"))
-    assert len(list((tmp_path / name).iterdir())) == video.get(cv2.CAP_PROP_FRAME_COUNT) == 14
+def test_models_gives_a_bundled_models_scores_and_limits(capsys):
+    assert main(["models", "det-nano"]) == 0
+    text = " ".join(capsys.readouterr().out.split())
+    assert re.search(r"not fit to protect people.* detection car.* scores AP50 .* limits ", text)
+    assert "focal length" not in text
+    assert main(["models", "nano"]) == 0
+    assert "focal length" in " ".join(capsys.readouterr().out.split())
 
 
 def test_models_lists_describes_and_downloads_from_a_folder(tmp_path, capsys):
@@ -165,7 +122,7 @@ def test_models_lists_describes_and_downloads_from_a_folder(tmp_path, capsys):
     assert "traffic sign" in capsys.readouterr().out
     assert main(["models"]) == 0
     places = [line[42:52].strip() for line in capsys.readouterr().out.splitlines()]
-    assert [places.count(place) for place in ("bundled", "cached", "download")] == [4, 1, 23]
+    assert [places.count(place) for place in ("bundled", "cached", "download")] == [5, 1, 23]
 
 
 @pytest.mark.parametrize(
@@ -188,7 +145,13 @@ def test_models_lists_describes_and_downloads_from_a_folder(tmp_path, capsys):
         ("simulate new --rig boat", "one of drive, walk"),
         ("train new --imagery absent", "absent holds no"),
         ("run DRIVE --task depth --model det-nano", "a model for detection, not for depth"),
-        ("run DRIVE --task segmentation", "dsec_hmnet_B3.pth"),
+        ("run DRIVE --task depth,flow", "tasks must be some of"),
+        ("run DRIVE --task depth,tracking --box 1,1,40,30", "run it apart"),
+        ("run DRIVE --start 0.5 --end 0.2", "end must be after start"),
+        ("run DRIVE --start 9 --no-video", "ends before 9 s"),
+        ("run DRIVE --start 0.5 --box 1,1,40,30 --box-time 0", "between --start and --end"),
+        ("run DRIVE --slow-motion 0", "slow_motion must be"),
+        ("run DRIVE --threads many", "threads must be"),
         ("demo --tasks depth,flow", "tasks must be some of"),
         ("models --download", "needs the names"),
         ("run DRIVE --box 400,10,420,30", "outside the 346x260 sensor"),

@@ -30,6 +30,7 @@ def contents(folder):
 
 def run(recording, output, *options):
     common = ["--sensor=64x48", "--model=depth-nano", "--device=cpu", "--no-tuned", "--overwrite"]
+    common.append("--focal-px=48")
     return main(["run", str(recording), f"-o{output}", *common, *options])
 
 
@@ -133,7 +134,14 @@ def test_an_interrupt_while_results_move_into_place_undoes_it(moves, out, monkey
 
 
 @pytest.mark.parametrize(
-    ("options", "size"), [(["--no-video"], 5000), ([], 13_000)], ids=["maps", "video"]
+    ("options", "size"),
+    [
+        (["--no-video"], 5000),
+        ([], 13_000),
+        (["--no-video", "--bag"], 13_000),
+        (["--no-video", "--rerun"], 13_000),
+    ],
+    ids=["maps", "video", "bag", "rerun"],
 )
 def test_a_full_disk_gets_one_line_and_keeps_the_results(options, size, recording, out, capsys):
     before = contents(out)

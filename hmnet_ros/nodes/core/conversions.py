@@ -24,7 +24,6 @@ from visualization_msgs.msg import Marker, MarkerArray
 from hmnet_ros.errors import MessageError
 from hmnet_ros.events import SECOND, messages
 from hmnet_ros.geometry.boxes3d import backproject
-from hmnet_ros.geometry.calibration import Calibration
 from hmnet_ros.geometry.camera_model import CameraModel
 
 _XYZ = [
@@ -46,13 +45,6 @@ def corners(box: BoundingBox2D) -> list[float]:
 def class_name(detection: Detection2D) -> str:
     """The class of a 2D or 3D detection, or an empty string if it has no hypothesis."""
     return detection.results[0].hypothesis.class_id if detection.results else ""
-
-
-def pinhole(width: int, height: int, focal_px: float) -> Calibration:
-    """A camera without distortion, whose axis passes through the middle of the sensor."""
-    k = focal_px, 0, (width - 1) / 2, 0, focal_px, (height - 1) / 2, 0, 0, 1
-    r, p = (1, 0, 0, 0, 1, 0, 0, 0, 1), (*k[:3], 0, *k[3:6], 0, *k[6:], 0)
-    return Calibration(width, height, "plumb_bob", (0,) * 5, k, r, p)
 
 
 def ros_header(header: messages.Header) -> Header:

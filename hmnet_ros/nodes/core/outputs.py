@@ -11,54 +11,22 @@ from rclpy.node import Node
 
 from hmnet_ros.errors import CalibrationError
 from hmnet_ros.events import SECOND, Events, Frame
-from hmnet_ros.events.messages import Header, Message, image_message, typestore
+from hmnet_ros.events.messages import Header, image_message
 from hmnet_ros.geometry.calibration import Calibration
 from hmnet_ros.geometry.camera_model import CameraModel
-from hmnet_ros.inference import AnyEngine, Detections, Result, Track
+from hmnet_ros.inference import AnyEngine, Result
 from hmnet_ros.nodes.core.conversions import point_cloud
 from hmnet_ros.nodes.core.declare import advertise
 from hmnet_ros.nodes.core.interfaces import DEBUG_IMAGE, OUTLINES, TopicSpec
 from hmnet_ros.nodes.core.process import message_class, steady_timer
 from hmnet_ros.render.overlay import Overlay
-from hmnet_ros.render.painters import Spec, box_colour
+from hmnet_ros.render.painters import Spec
 from hmnet_ros.render.result_messages import (
     LABEL_INFO_TOPICS,
+    box_outlines,
     label_info,
     result_messages,
 )
-
-_SIDES = [0, 1, 2, 1, 2, 1, 2, 3, 2, 3, 0, 3, 0, 3, 0, 1]
-"""Picks x and y of both ends of a box's four sides from its x1, y1, x2, y2."""
-
-
-def box_outlines(result: Detections | Track, header: Header) -> Message:
-    """An ``ImageMarker`` with the sides of the boxes, each in the colour of its class."""
-    types: Any = typestore().types
-    marker, point = types[OUTLINES.type], types["geometry_msgs/msg/Point"]
-    rgba = types["std_msgs/msg/ColorRGBA"]
-    if isinstance(result, Track):
-        boxes, class_ids = result.box[None][: result.state == "tracking"], [0]
-    else:
-        boxes, class_ids = result.boxes, result.class_ids.tolist()
-    points = [point(x, y, 0) for x, y in boxes[:, _SIDES].reshape(-1, 2).tolist()]
-    colours = [rgba(*(c / 255 for c in box_colour(i)), 1) for i in class_ids[: len(boxes)]]
-    stamp = types["builtin_interfaces/msg/Time"](*divmod(header.stamp_ns, SECOND))
-    value = marker(
-        header=types["std_msgs/msg/Header"](stamp, header.frame_id),
-        ns="boxes",
-        id=0,
-        type=marker.LINE_LIST,
-        action=marker.ADD,
-        position=point(0, 0, 0),
-        scale=1.5,
-        outline_color=rgba(1, 1, 1, 1),
-        filled=0,
-        fill_color=rgba(0, 0, 0, 0),
-        lifetime=types["builtin_interfaces/msg/Duration"](0, 0),
-        points=points,
-        outline_colors=[colour for colour in colours for _ in range(4)],
-    )
-    return Message(OUTLINES.type, bytes(typestore().serialize_cdr(value, OUTLINES.type)))
 
 
 class ResultOutput:

@@ -15,13 +15,12 @@ from hmnet_ros.errors import CalibrationError, HmnetError, MessageError
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.messages import EVENT_LAYOUTS
-from hmnet_ros.geometry.calibration import Calibration
+from hmnet_ros.geometry.calibration import Calibration, pinhole
 from hmnet_ros.geometry.camera_model import check_calibration
 from hmnet_ros.geometry.registration import FrameRegistration
 from hmnet_ros.inference import AnyEngine, Result
 from hmnet_ros.inference.factory import apply_options, create_engine
 from hmnet_ros.inference.live.stream import LiveStream
-from hmnet_ros.nodes.core.conversions import pinhole
 from hmnet_ros.nodes.core.inputs import (
     IMAGE_LAYOUTS,
     CalibrationInput,
