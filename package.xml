@@ -39,6 +39,7 @@
   <test_depend>python3-pytest</test_depend>
   <test_depend>ros2bag</test_depend>
   <test_depend>rosbag2_storage_default_plugins</test_depend>
+  <test_depend>rosbag2_storage_mcap</test_depend>
 
   <member_of_group>rosidl_interface_packages</member_of_group>
   <export>

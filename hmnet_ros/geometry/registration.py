@@ -118,7 +118,7 @@ class _Warp:
         coarse = np.nan_to_num(mapping(grid.reshape(-1, 2)), nan=-1e6).reshape(grid.shape)
         fine = cv2.resize(coarse.clip(-1e6, 1e6).astype(np.float32), None, fx=_GRID, fy=_GRID)
         places = fine[_GRID : _GRID + sensor[1], _GRID : _GRID + sensor[0]] + 0.5
-        self.covered = ((places >= 0) & (places <= size)).all(-1)
+        self.covered = np.asarray(((places >= 0) & (places <= size)).all(-1))
         if self.covered.mean() < _MIN_COVERAGE:
             raise CalibrationError("they would lie outside its view, so check the alignment")
         # A frame with finer pixels is averaged down first, or its texture would alias.
@@ -135,7 +135,7 @@ class _Warp:
             pixels, self._places, unused, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
         )
         if not self.covered.all():
-            mean = cv2.mean(pixels, self.covered.view(np.uint8))
+            mean = np.array(cv2.mean(pixels, self.covered.view(np.uint8)))
             pixels[~self.covered] = mean[:3] if pixels.ndim == 3 else mean[0]
         return pixels
 

@@ -33,7 +33,7 @@ def calibrated(
     bag_messages: Iterable[BagMessage], calibration: Calibration
 ) -> Iterator[BagMessage]:
     """The messages for :func:`calibrated_topics`. The calibration has the events' header."""
-    sent_ns, own_topic = None, None
+    sent_ns, own_topic, recorded = None, None, dict[str, BagMessage]()
     for bag_message in bag_messages:
         arrival_ns, topic, message = bag_message
         due = sent_ns is None or not 0 <= arrival_ns - sent_ns < _PERIOD_NS
@@ -42,8 +42,14 @@ def calibrated(
                 info = _as_message(calibration, read_event_message(message).header)
                 sent_ns, own_topic = arrival_ns, beside(topic, "camera_info")
                 yield BagMessage(arrival_ns, own_topic, info)
-        if message.type != CAMERA_INFO or own_topic not in (None, topic):  # a frame camera's stays
+        if message.type == CAMERA_INFO:
+            recorded[topic] = bag_message
+        else:
             yield bag_message
+        while own_topic and recorded:  # only the events show which is a frame camera's, and stays
+            topic, held = recorded.popitem()
+            if topic != own_topic:
+                yield held._replace(arrival_ns=arrival_ns)
 
 
 def _as_message(info: Calibration, header: Header) -> Message:

@@ -47,7 +47,7 @@ def find_columns(names: Iterable[str]) -> list[int] | None:
     """
     bare = []
     for name in names:
-        words = re.findall(r"[^\s_.-]+", re.split(r"[(\[/]", name.lower())[0])
+        words = re.findall(r"[^\s_.-]+", re.split(r"[(\[/@]", name.lower())[0])
         has_unit = len(words) > 1 and (unit_named(words[-1]) or words[-1] == "px")
         bare.append(" ".join(words[:-1] if has_unit else words).removeprefix("event "))
     places = [[i for i, name in enumerate(bare) if re.fullmatch(p, name)] for p in _PATTERNS]
@@ -57,6 +57,14 @@ def find_columns(names: Iterable[str]) -> list[int] | None:
 def is_coordinate(t: NDArray[Any]) -> bool:
     """Whether a column that should be times goes up and down as pixels do."""
     return _is_common(t[1:] < t[:-1]) and t.max() < MAX_SIDE and bool((t == np.floor(t)).all())
+
+
+def _whole_pixels(column: NDArray[Any]) -> NDArray[Any]:
+    if column.dtype.kind != "f":
+        return column
+    if (column != np.floor(column)).any():
+        raise ValueError("its x and y must be whole pixels")
+    return column.clip(-1, MAX_SIDE).astype(np.int16)
 
 
 def _is_common(falls: NDArray[np.bool_]) -> bool:
@@ -108,8 +116,7 @@ class ColumnFile(EventFile):
         t, x, y, p = map(np.ascontiguousarray, (t, x, y, p))
         if is_coordinate(t):
             raise ValueError("its times do not rise: the order must be t, x, y, p")
-        if any(c.dtype.kind == "f" and (c != np.floor(c)).any() for c in (x, y)):
-            raise ValueError("its x and y must be whole pixels")
+        x, y = _whole_pixels(x), _whole_pixels(y)
         if not ((p == 1) | (p == 0) | (p == -1)).all():
             raise ValueError("its polarities must be -1, 0 or 1")
         t_ns = self._nanoseconds(t)
@@ -117,5 +124,4 @@ class ColumnFile(EventFile):
             raise ValueError(
                 f"its times, read in {self.time_unit}, are far out of order: sort them"
             )
-        x, y = (c.clip(-1, MAX_SIDE).astype(np.int16) if c.dtype.kind == "f" else c for c in (x, y))
         return Events(t_ns, x, y, p)

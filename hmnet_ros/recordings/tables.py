@@ -27,7 +27,8 @@ _SEPARATORS = (";", "\t", ",", None)
 """None is any white space. The comma comes late, as it may be a decimal comma."""
 _COMMENTS = ("#", "%")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
-_SENSOR = re.compile(r"(?:[#%]\s*geometry\W+)?(\d+)[\s,x]+(\d+)")
+_SENSOR = re.compile(r"(?:[#%]\s*geometry\W+|t,x@)?(\d+)(?:[\s,x]+|,y@)(\d+)(?:,on)?")
+"""A line with the sensor's size, as E2VID, Metavision and faery write it."""
 _TRUTHS = {"true": "1", "false": "0"}
 _SAMPLE_LINES = 1000
 _BLOCK = 1 << 20
@@ -54,10 +55,11 @@ class Table(ColumnFile):
             self._find_unit(sample)
             if stated := next(filter(None, (_SENSOR.fullmatch(t.strip()) for t in above)), None):
                 sensor, self._states_size = (int(stated[1]), int(stated[2])), True
-            self._pictures = self._listed_pictures() if frames else {}
+            self._pictures = self._listed_pictures()
             if self._pictures:
-                sensor = sensor or self._picture(next(iter(self._pictures.values()))).shape[1::-1]
-                self.topics = list(DRIVER_TOPICS)
+                height, width = self._picture(next(iter(self._pictures.values()))).shape[:2]
+                sensor = sensor or (width, height)
+                self.topics = list(DRIVER_TOPICS[: 2 if frames else 1])
         self.encoding = f"t in {self.time_unit}, x, y, p"
         self._set_sensor(sensor)
         self._check_unit()
@@ -90,6 +92,8 @@ class Table(ColumnFile):
         self._usual_unit = (
             "s" if any(t != t.to_integral_value() for t in times) or not any(times) else "us"
         )
+        if self.time_unit in ("us", "ns") and (grouped := _grouped(times)):
+            raise ValueError(f"its time {grouped} may have a thousands separator: remove those")
         digit = min((int(t.as_tuple().exponent) for t in times), default=0)
         if digit > 0 and 10**digit * UNITS_NS[self.time_unit] > MS and len(set(times)) < len(times):
             raise ValueError(
@@ -129,7 +133,7 @@ class Table(ColumnFile):
         with self.path.open(
             encoding="utf-16-le" if wide else "utf-8-sig", errors="replace"
         ) as text:
-            text.buffer.seek(offset or 2 * wide)
+            text.seek(offset or 2 * wide)
             yield text
 
     def _blocks(self, offset: int, size: int) -> Iterator[Columns]:
@@ -141,8 +145,12 @@ class Table(ColumnFile):
 
     def _parsed(self, text: str) -> Columns:
         plain = text.lower().replace("true", "1").replace("false", "0")
-        lines = (plain if self._separator == "," else plain.replace(",", ".")).split("\n")
-        kinds = [("t", self._time_type), *((name, "f8") for name in "xyp")]
+        plain = plain if self._separator == "," else plain.replace(",", ".")
+        lines, points, letters = plain.split("\n"), plain.count("."), "e" in plain or "n" in plain
+        # Integers are parsed faster, but NumPy would cut off any fraction in them.
+        whole = not letters and points == (len(lines) - 1) * (self._usual_unit == "s")
+        time_type = "i8" if whole and not points else self._time_type
+        kinds = [("t", time_type), *((name, "i4" if whole else "f8") for name in "xyp")]
         with suppress(ValueError):
             if text.strip():
                 table = np.loadtxt(
@@ -196,9 +204,17 @@ def _cells(line: str, separator: str | None) -> list[str]:
     return [cell.strip() for cell in row]
 
 
+def _grouped(times: list[Decimal]) -> str:
+    """The first time with a point or comma, if all look like whole numbers with grouped digits."""
+    texts = [str(t) for t in times]
+    alike = all(re.fullmatch(r"\d{1,3}|[1-9]\d{0,2}\.\d{3}", text) for text in texts)
+    return next((text for text in texts if alike and "." in text), "")
+
+
 def _is_row(cells: list[str]) -> bool:
     """Three numbers are enough, so that a first row with a bad cell is not taken for a title."""
-    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= 3 and cells[0] not in _COMMENTS
+    numbers = sum(bool(_NUMBER.fullmatch(cell)) or cell.lower() in _TRUTHS for cell in cells)
+    return numbers >= 3 and cells[0] not in _COMMENTS
 
 
 def _first_row(lines: list[str]) -> tuple[int, str | None]:

@@ -1,15 +1,18 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from file_writers import write_storage
+from rosbags import rosbag2
 from support import events_of, frames_of, random_events, rows, same_items, split
 
 from hmnet_ros.cli.main import main
-from hmnet_ros.errors import RecordingError
+from hmnet_ros.errors import HmnetError, RecordingError
 from hmnet_ros.events import MS, Events, Frame
 from hmnet_ros.events.messages import EVENT_PACKET, IMAGE, Message, image_message
 from hmnet_ros.recordings import open_recording
-from hmnet_ros.recordings.recording import DRIVER_TOPICS, BagTopic, as_bag_messages
-from hmnet_ros.recordings.storage.writer import write_bag
+from hmnet_ros.recordings.recording import DRIVER_TOPICS, BagMessage, BagTopic, as_bag_messages
+from hmnet_ros.recordings.storage.writer import BagWriter, write_bag
 
 EVENTS = random_events(1000, 1100)
 FRAME = Frame(1033 * MS, np.full((48, 64), 7, np.uint8))
@@ -20,6 +23,7 @@ BAG_MESSAGES = list(as_bag_messages([*split(EVENTS, 5), FRAME], 64, 48))
 def test_each_storage_yields_its_contents_in_time_order_and_again(name, storage, tmp_path):
     recording = open_recording(write_storage(tmp_path / name, storage, BAG_MESSAGES))
     assert (recording.width, recording.height) == (64, 48)
+    assert recording.duration_ns == pytest.approx(90 * MS, abs=10 * MS)
     for items in (list(recording), list(recording)):
         assert rows(events_of(items)) == rows(EVENTS)
         (place,) = [i for i, item in enumerate(items) if not isinstance(item, Events)]
@@ -94,6 +98,23 @@ def test_any_path_holds_a_whole_bag(name, storage, suffix, tmp_path):
     bag = tmp_path / name
     assert files == {bag / "metadata.yaml", bag / f"{bag.name}.{suffix}"}
     assert same_items(open_recording(bag), [EVENTS, FRAME])
+
+
+def test_any_installed_type_is_written_with_its_definition_even_if_the_writer_fails(tmp_path):
+    pytest.importorskip("vision_msgs")
+    topic = BagTopic("/boxes", "vision_msgs/msg/Detection3DArray", True, 1)
+    with suppress(KeyboardInterrupt), BagWriter(tmp_path / "bag") as writer:
+        writer.add_topic(topic, latched=True)
+        for arrival_ms in (900, 899, 100, 110):
+            writer.write(BagMessage(arrival_ms * MS, topic.name, Message(topic.type, b"\0\1\0\0")))
+        raise KeyboardInterrupt
+    with rosbag2.Reader(tmp_path / "bag") as reader:
+        (connection,) = reader.connections
+        assert [t_ns // MS for _, t_ns, _ in reader.messages()] == [900, 900, 900, 909]
+    assert "MSG: vision_msgs/ObjectHypothesis" in connection.msgdef.data
+    assert connection.ext.offered_qos_profiles[0].durability.name == "TRANSIENT_LOCAL"
+    with pytest.raises(HmnetError, match="install its package"):
+        write_bag(tmp_path / "other", [topic._replace(type="no_msgs/msg/None")], [])
 
 
 def test_a_bad_message_is_counted_and_the_rest_is_read(tmp_path, caplog):

@@ -28,6 +28,7 @@ def path(tmp_path):
         (",x_pos,y_pos,pol,time_s\n", "7, {x}.0, {y}.0, {p}, {s:e},\n"),
         ("sep=;\nTime (µs);x;y;on\n", '"{t}";"{x}";"{y}";"{p}"\n;;;\n'),
         ("# y x t [us] p\n", "{y}  {x}\t{t} {p} \n \n"),
+        ("t,x@64,y@48,on\n", "{t},{x},{y},{p}\n"),
         ("%geometry:64,48\n", "{x},{y},{p},{t}\n"),
         ("t,x,y,p\nns,px,px,\n", "{t}000,{x},{y},{p}\n"),
     ],
@@ -56,14 +57,15 @@ def test_unix_times_keep_every_nanosecond(path):
     ("text", "cause"),
     [
         ("t,x,y,p\nn/a,1,2,1\n5,1,2,1\n", "line 2 must have a number for t, not 'n/a'"),
-        ("t,x,y,p\n#REF!,1,2,1\n5,1,2,1\n", "line 2 must have a number for t"),
+        ("t;x;y;p\n999;1;2;1\n1.001;1;2;1\n", "1.001 may have a thousands separator"),
+        ("t,x,y,p\n#REF!,1,2,TRUE\n5,1,2,TRUE\n", "line 2 must have a number for t"),
         ("1 1 2 1\n" * 2000 + "5 1 2\n6 1 2 1\n", "line 2001 must have a number for p"),
         ("Zeit;Zeile;Spalte;Art\n5;1;2;1\n", "not Zeit, Zeile, Spalte, Art"),
         ("t,x,y,p\n", "no lines with the numbers"),
         ("1.58916E+15,1,2,1\n" * 3, "spreadsheet has rounded its times"),
         ("5,1.5,2,1\n", "whole pixels"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_table_that_cannot_be_read_is_refused_with_the_cause(text, cause, path):
     path.write_text(text)
