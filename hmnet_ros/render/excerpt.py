@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NoReturn
 
 from tqdm import tqdm
 
@@ -73,8 +74,8 @@ class Excerpt:
         items = self.recording.since(max(self._fed_from_ns, 0))
         return in_time_order(items) if self.recording.has_frames else items
 
-    def _progress(self) -> tqdm[None]:
-        progress: tqdm[None] = tqdm(bar_format=_ENDLESS_PROGRESS, disable=None, leave=False)
+    def _progress(self) -> tqdm[NoReturn]:
+        progress = tqdm(bar_format=_ENDLESS_PROGRESS, disable=None, leave=False)
         if not progress.disable:  # the length can take a moment to find
             ends_s = self._end_s, (self.recording.duration_ns or 0) / SECOND
             if (length_s := min(filter(None, ends_s), default=0) - self._start_s) > 0:

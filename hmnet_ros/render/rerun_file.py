@@ -39,7 +39,7 @@ class RerunFile:
         self, path: Path, engine: AnyEngine, origin_ns: int, calibration: Calibration | None
     ) -> None:
         self._engine, self._origin_ns = engine, origin_ns
-        self._camera = calibration and CameraModel(calibration, engine.sensor)
+        self._camera = CameraModel(calibration, engine.sensor) if calibration else None
         self._detections: Detections | None = None
         self._depth: Depth | None = None
         views: list[Any] = [

@@ -156,6 +156,7 @@ def box_outlines(result: Detections | Track, header: Header) -> Message:
     types = _types()
     marker, point = types[_IMAGE_MARKER], types["geometry_msgs/msg/Point"]
     rgba = types["std_msgs/msg/ColorRGBA"]
+    boxes: NDArray[Any]
     if isinstance(result, Track):
         boxes, class_ids = result.box[None][: result.state == "tracking"], [0]
     else:

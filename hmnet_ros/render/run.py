@@ -46,7 +46,7 @@ class Run:
         """Returns the number of results and the paths written. A failure leaves nothing behind."""
         outputs = self._outputs(folder, overwrite)
         recording, count = self.excerpt.recording, 0
-        overlay = Overlay(recording.registration and recording.registration.covered)
+        overlay = Overlay(recording.registration.covered if recording.registration else None)
         with ExitStack() as stack:
             for output in outputs.values():
                 stack.enter_context(output.writing())

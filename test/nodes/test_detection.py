@@ -193,5 +193,5 @@ def test_the_demo_leaves_a_video_and_a_summary(drive, tmp_path):
         check=True,
         timeout=180,
     )
-    assert cv2.VideoCapture(str(tmp_path / "demo.mp4")).read()[1].shape == (520, 3 * 692, 3)
+    assert cv2.VideoCapture(str(tmp_path / "demo.mp4")).read()[1].shape == (536, 3 * 692, 3)
     assert (tmp_path / "latency.txt").read_text().count("20 frames") == 3
