@@ -1,4 +1,4 @@
-"""Text in any script, as small pictures."""
+"""Text in any script, as small pictures. Pillow is imported late, as most nodes never draw."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont
 
 RgbImage = NDArray[Any]
 Colour = Sequence[int]
@@ -37,6 +36,8 @@ def paste(picture: RgbImage, piece: RgbImage, x: int, y: int) -> None:
 
 @lru_cache(1024)
 def _coverage(text: str) -> NDArray[np.uint8]:
+    from PIL import Image, ImageDraw
+
     text = " ".join(text.split())[:_MAX_CHARACTERS]
     font = None if text.isascii() else _font_with(text)
     if font is None:
@@ -48,13 +49,16 @@ def _coverage(text: str) -> NDArray[np.uint8]:
 
 @cache
 def _ascii_font() -> Any:
+    from PIL import ImageFont
+
     return ImageFont.load_default(_SIZE)
 
 
 @cache
-def _font_with(text: str) -> ImageFont.FreeTypeFont | None:
-    """The plainest font that has all the characters, of Matplotlib's and the system's."""
+def _font_with(text: str) -> Any:
+    """The plainest font that has all the characters, of Matplotlib's and the system's, or None."""
     from matplotlib import font_manager, ft2font, get_data_path  # slow, and seldom needed
+    from PIL import ImageFont
 
     def fanciness(path: str) -> tuple[bool, bool, int]:
         name = Path(path).stem
