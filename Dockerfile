@@ -9,7 +9,8 @@ RUN apt-get update \
     && rosdep install -y --from-paths src --ignore-src \
     && rm -rf /var/lib/apt/lists/*
 RUN python3 -m venv --system-site-packages /venv \
-    && /venv/bin/pip install --no-cache-dir -r src/hmnet_ros/requirements/runtime.txt "setuptools<80" "numpy<2"
+    && /venv/bin/pip install --no-cache-dir -r src/hmnet_ros/requirements/runtime.txt \
+        -r src/hmnet_ros/requirements/torch.txt "setuptools<80" "numpy<2"
 ENV PATH=/venv/bin:$PATH
 RUN . /opt/ros/jazzy/setup.sh && colcon build --cmake-args -DBUILD_TESTING=OFF
 

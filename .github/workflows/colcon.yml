@@ -28,7 +28,7 @@ jobs:
           rosdep update --rosdistro "$ROS_DISTRO"
           rosdep install -y --from-paths src --ignore-src
           python3 -m venv --system-site-packages /venv
-          /venv/bin/pip install -r src/hmnet_ros/requirements/runtime.txt "setuptools<80" "numpy<2" "pytest>=7,<8"
+          /venv/bin/pip install -r src/hmnet_ros/requirements/runtime.txt -r src/hmnet_ros/requirements/torch.txt "setuptools<80" "numpy<2" "pytest>=7,<8"
       - name: Build and test
         run: |
           source /venv/bin/activate && source "/opt/ros/$ROS_DISTRO/setup.bash"

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numba.extending
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,6 +27,11 @@ def exact_kernel(function: Function) -> Function:
 def parallel_kernel(function: Function) -> Function:
     """A :func:`kernel` whose ``prange`` runs on the OpenMP threads that torch uses."""
     return _compiled(function, _FAST_MATH, parallel=True)
+
+
+def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function for kernels to call, which emits its own instructions."""
+    return numba.extending.intrinsic(function)
 
 
 def share_threads(count: int) -> None:

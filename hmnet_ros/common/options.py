@@ -12,13 +12,14 @@ from hmnet_ros.common.tasks import DEFAULT_TASK, SHARED_MODEL, TASKS
 class ModelOptions(Settings):
     model: str = setting(
         "auto",
-        "Which model to run: a name that `hmnet models` lists, or the path of a checkpoint. "
-        "auto uses the bundled model.",
+        "Which model to run: a name that `hmnet models` lists, the path of a checkpoint, or a "
+        "folder that `hmnet export` wrote. auto uses the bundled model.",
     )
     device: str = setting(
         "auto",
-        "Where the model runs: auto, cpu, cuda or cuda:N. auto runs a bundled model on the CPU, "
-        "and any other model on CUDA if a working GPU is present.",
+        "Where the model runs: auto, cpu, cuda, cuda:N, tensorrt or openvino. auto runs a bundled "
+        "or an exported model on the CPU, and any other model on CUDA if a working GPU is "
+        "present.",
     )
     tuned: bool = setting(
         True,
@@ -27,8 +28,8 @@ class ModelOptions(Settings):
     )
     threads: int = setting(
         0,
-        "How many threads the optimised CPU operators use. "
-        "0 uses one for each core, and nodes on the same machine divide the cores among them.",
+        "How many CPU threads the model uses. 0 uses one for each core, and nodes on the same "
+        "machine divide the cores among them.",
         limits=(0, 256),
     )
     focal_px: float = setting(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
 import socket
@@ -13,6 +14,12 @@ from pathlib import Path
 def peak_memory_bytes() -> int:
     """The peak resident memory. ``getrusage`` would include that of the parent process."""
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what loading a model has freed, though it is never needed again."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def default_threads() -> int:

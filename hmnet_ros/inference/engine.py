@@ -19,6 +19,13 @@ ResultT = TypeVar("ResultT", covariant=True)
 SpecT = TypeVar("SpecT", bound=ModelSpec | TrackerSpec, covariant=True)
 
 
+Deliver = Callable[[ResultT], object]
+
+
+def ignore(result: object) -> None:
+    """For a caller that takes a step's results all at once."""
+
+
 def check_threshold(score_threshold: float | None) -> None:
     if score_threshold is not None and not 0 <= score_threshold <= 1:
         raise SettingError(f"score_threshold must be from 0 to 1, not {score_threshold}")
@@ -133,8 +140,11 @@ class Engine(ABC, Generic[ResultT, SpecT]):
         """Take a copy of the next item, without running the model."""
 
     @abstractmethod
-    def steps(self) -> Iterator[list[ResultT]]:
-        """Run the steps whose input is complete, one by one, and yield the results of each."""
+    def steps(self, deliver: Deliver[ResultT] = ignore) -> Iterator[list[ResultT]]:
+        """Run the steps whose input is complete, one by one, and yield the results of each.
+
+        ``deliver`` also gets each result as soon as it is made, so none waits for another head.
+        """
 
     @abstractmethod
     def flush(self) -> list[ResultT]:
@@ -170,5 +180,7 @@ class Engine(ABC, Generic[ResultT, SpecT]):
             self.settings.noise_filter.reset()
 
     def _wants_output(self, task: str, t_ns: int) -> bool:
+        if task not in self.active_tasks:
+            return False
         wanted = self._settings[task].output_filter
-        return task in self.active_tasks and (wanted is None or wanted(t_ns))
+        return wanted is None or wanted(t_ns)

@@ -15,7 +15,7 @@ from hmnet_ros.events import Events, Frame
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.synchronizer import FrameEventSynchronizer, Pair
 from hmnet_ros.geometry.boxes import check_box
-from hmnet_ros.inference.engine import Engine
+from hmnet_ros.inference.engine import Deliver, Engine, ignore
 from hmnet_ros.inference.rate_limiter import RateLimiter
 from hmnet_ros.inference.tracker import Track, Tracker
 from hmnet_ros.models.ceutrack import TrackerSpec
@@ -86,8 +86,11 @@ class Follower(Engine[Track, TrackerSpec]):
         copy = Frame(item.t_ns, item.pixels.copy()) if isinstance(item, Frame) else item.copy()
         self._synchronizer.add(copy)
 
-    def steps(self) -> Iterator[list[Track]]:
-        return map(self._step, iter(self._synchronizer.pop, None))
+    def steps(self, deliver: Deliver[Track] = ignore) -> Iterator[list[Track]]:
+        for tracks in map(self._step, iter(self._synchronizer.pop, None)):
+            for track in tracks:
+                deliver(track)
+            yield tracks
 
     def widen_windows(self, wide: bool) -> None:
         """The frames set the windows, so this remedy for overload does nothing."""

@@ -9,7 +9,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from hmnet_ros.common.tasks import parse_tasks
+from hmnet_ros.common.system import return_freed_memory
+from hmnet_ros.common.tasks import TASKS, parse_tasks
 from hmnet_ros.events import SECOND, STEP_NS, Events, Frame
 from hmnet_ros.events.counters import Counters
 from hmnet_ros.events.data import check_sensor
@@ -18,7 +19,7 @@ from hmnet_ros.events.synchronizer import FrameQueue
 from hmnet_ros.events.windows import Window, Windower
 from hmnet_ros.inference.backends.network import Floats, warm_up
 from hmnet_ros.inference.detections import BoxDecoder, Detections
-from hmnet_ros.inference.engine import Engine, EngineSettings
+from hmnet_ros.inference.engine import Deliver, Engine, EngineSettings, ignore
 from hmnet_ros.inference.loading import load_network
 from hmnet_ros.inference.maps import Depth, MapDecoder, Segmentation
 from hmnet_ros.inference.multi_object_tracker import MultiObjectTracker
@@ -100,6 +101,7 @@ class Perceiver(Engine[Perception, ModelSpec]):
         self.scale = self.spec.scale(width, height)
         if tuned:
             self._compile_loops()
+        return_freed_memory()
         self.counters = counters or Counters()
         self.reset(start_ns)
 
@@ -145,8 +147,8 @@ class Perceiver(Engine[Perception, ModelSpec]):
         self.counters.outside_events += len(item) - len(inside)
         self._windows.push(inside.copy())  # the caller may reuse its buffers
 
-    def steps(self) -> Iterator[list[Perception]]:
-        return map(self._step, iter(self._windows.pop, None))
+    def steps(self, deliver: Deliver[Perception] = ignore) -> Iterator[list[Perception]]:
+        return (self._step(window, deliver) for window in iter(self._windows.pop, None))
 
     def widen_windows(self, wide: bool) -> None:
         self._windows.duration_ns = STEP_NS * (2 if wide else 1)
@@ -174,16 +176,20 @@ class Perceiver(Engine[Perception, ModelSpec]):
         self.submit(Events([-SECOND], [0], [0], [0]))  # type: ignore[arg-type]
         self._windows.pop()
 
-    def _step(self, window: Window) -> list[Perception]:
+    def _step(self, window: Window, deliver: Deliver[Perception] = ignore) -> list[Perception]:
         self._advance(window)
-        due = [] if self.warming_up else [task for task in self.specs if self._is_due(task, window)]
-        raws = {task: self.network.head(self._state, task) for task in due}
-        if not all(np.isfinite(raw).all() for raw in raws.values()):
-            self.counters.non_finite_outputs += 1
-            self._forget()
-            return []
-        self.counters.outputs += len(raws)
-        return [self._decoders[task](window.end_ns, raw) for task, raw in raws.items()]
+        results: list[Perception] = []
+        for task in () if self.warming_up else TASKS:  # in which boxes come before maps
+            if self._is_due(task, window):
+                raw = self.network.head(self._state, task)
+                if not np.isfinite(raw).all():
+                    self.counters.non_finite_outputs += 1
+                    self._forget()
+                    break
+                self.counters.outputs += 1
+                results.append(self._decoders[task](window.end_ns, raw))
+                deliver(results[-1])
+        return results
 
     def _is_due(self, task: str, window: Window) -> bool:
         if not self._wants_output(task, window.end_ns):

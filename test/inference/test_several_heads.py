@@ -1,7 +1,9 @@
 """One set of memories with a head for each task, and depth's need for the focal length."""
 
+from collections import Counter
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from support import random_events, run_all
@@ -10,9 +12,10 @@ from hmnet_ros.common.options import ModelOptions
 from hmnet_ros.errors import ModelError, SettingError
 from hmnet_ros.events import MS, Frame
 from hmnet_ros.inference import Perceiver
+from hmnet_ros.inference.backends.onnx_session import Session
 from hmnet_ros.inference.factory import create_engine
 from hmnet_ros.inference.maps import MapDecoder
-from hmnet_ros.models.zoo import load_model
+from hmnet_ros.models.zoo import read_specs
 
 SENSOR = 64, 48
 RATES = {"detection": None, "segmentation": 20, "depth": 7}
@@ -66,6 +69,35 @@ def test_a_paused_head_resumes_with_the_results_that_it_would_have_given(perceiv
     np.testing.assert_equal(late, expected[len(early) :])
 
 
+def test_a_decoder_runs_only_for_snapshots_that_its_head_reads(perceiver, items, monkeypatch):
+    calls, run = Counter(), Session.__call__
+    monkeypatch.setattr(Session, "__call__", lambda s, x: calls.update([s._name]) or run(s, x))
+    perceiver.set_tasks(["detection", "depth"])
+    perceiver.configure(task="depth", output_rate=1)
+    run_all(perceiver, items)
+    assert (calls["heads.depth"], calls["heads.segmentation"]) == (1, 0)
+    assert calls["details.segmentation"] == 0 < calls["details.depth"] <= 3
+    assert calls["details.detection"] >= 8
+
+
+def test_boxes_are_delivered_before_a_map_is_worked_out(perceiver, items):
+    perceiver.submit(items[-1])
+    before, seen = perceiver.counters.outputs, []
+    steps = perceiver.steps(lambda r: seen.append((r.task, perceiver.counters.outputs - before)))
+    assert len(next(results for results in steps if results)) == 3
+    assert seen == [("detection", 1), ("segmentation", 2), ("depth", 3)]
+
+
+@pytest.mark.parametrize(("sensor", "scale"), [((61, 45), 1), ((180, 140), 3)])
+def test_labels_are_the_largest_of_the_resized_logits(sensor, scale):
+    raw = cv2.resize(np.random.default_rng(0).normal(size=(4, 5, 11)).astype("f"), (16, 12))
+    logits = cv2.resize(raw, (64 * scale, 48 * scale))[: sensor[1], : sensor[0]]
+    decode = MapDecoder(read_specs("nano")["segmentation"], (6, 8), sensor, scale)
+    labels = decode(0, raw.transpose(2, 0, 1)).labels
+    chosen = np.take_along_axis(logits, labels[..., None], 2)[..., 0]
+    np.testing.assert_allclose(chosen, logits.max(2), atol=1e-5)
+
+
 def test_without_a_focal_length_depth_is_only_relative(perceiver, items):
     known = fields(run_all(perceiver, items), "depth")[-1]
     assert not perceiver.needs_focal_length
@@ -82,9 +114,7 @@ def test_without_a_focal_length_depth_is_only_relative(perceiver, items):
     [(0.5, 50, 1, 20), (0.5, 150, 1, 60), (0.5, 150, 3, 20), (0, 150, 1, 20), (0, None, 1, 20)],
 )
 def test_depth_goes_with_the_focal_length_in_the_models_pixels(lens, focal_px, scale, depth_m):
-    spec = replace(
-        load_model("depth-nano").spec, lens=lens, sensor=(100, 75), depth_range_m=(5, 80)
-    )
+    spec = replace(read_specs("nano")["depth"], lens=lens, sensor=(100, 75), depth_range_m=(5, 80))
     depth = MapDecoder(spec, (6, 8), SENSOR, scale)(0, np.zeros((1, 12, 16), "f"), focal_px)
     np.testing.assert_allclose(depth.depth_m, np.full(SENSOR[::-1], depth_m), rtol=1e-5)
     np.testing.assert_allclose(depth.relative, 0.5, rtol=1e-5)

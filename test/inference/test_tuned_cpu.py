@@ -14,7 +14,7 @@ from hmnet_ros.inference.backends.packed import pack
 from hmnet_ros.models.hmnet import Architecture
 from hmnet_ros.models.hmnet.architecture import OBJECT
 from hmnet_ros.models.hmnet.detection import Towers
-from hmnet_ros.models.hmnet.layers import conv_bn_relu
+from hmnet_ros.models.hmnet.layers import FeedForward, conv_bn_relu
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +53,15 @@ def test_gated_towers_give_the_classes_of_every_cell_that_can_pass(share):
     torch.testing.assert_close(ours[: OBJECT + 1], expected[: OBJECT + 1], rtol=0, atol=1e-4)
     torch.testing.assert_close(ours[:, passing], expected[:, passing], rtol=0, atol=1e-4)
     assert (ours[-1] != 0).float().mean() == pytest.approx(share if share < 0.2 else 1, abs=0.02)
+
+
+def test_public_functions_serve_where_the_private_operators_are_missing(monkeypatch):
+    monkeypatch.setattr("hmnet_ros.inference.backends.packed._ONEDNN", object())
+    for grid, stride in (((17, 22), 1), ((5, 6), 2)):
+        plain, x = conv_bn_relu(32, 48, stride=stride), torch.randn(1, 32, *grid)
+        torch.testing.assert_close(packed(plain)(x), plain(x), rtol=0, atol=1e-4)
+    plain, x = FeedForward(32, 2), torch.randn(5, 32)
+    torch.testing.assert_close(packed(plain)(x, x), plain(x, x))
 
 
 def test_onnx_runtime_keeps_no_telemetry(tmp_path):

@@ -16,8 +16,8 @@ class _Attention(torch.autograd.Function):
     def forward(ctx: Any, events: EventTokens, q: Tensor, gate: Tensor, *parts: Tensor) -> Tensor:
         table: Any = tuple(part.numpy() for part in parts)
         rest = table, events.cell.numpy(), events.kind.numpy()
-        ctx.arrays = *attend(q.numpy(), gate.numpy(), *rest), q.numpy(), *rest
-        return torch.from_numpy(ctx.arrays[0])
+        ctx.arrays = attend(q.numpy(), gate.numpy(), *rest), q.numpy(), *rest
+        return torch.from_numpy(ctx.arrays[0][0])
 
     @staticmethod
     def backward(ctx: Any, *d_out: Tensor) -> tuple[Tensor | None, ...]:

@@ -141,7 +141,7 @@ class OnnxNetwork:
     def _write_events(self, z1: Floats, cell: Any, kind: Any) -> Sequence[Floats]:
         (queries,) = self._sessions[QUERY]({"z1": z1})
         if self._compiled:
-            read, _ = attend(queries, self._constants["gate"][0], self._initial.table, cell, kind)
+            read, *_ = attend(queries, self._constants["gate"][0], self._initial.table, cell, kind)
         else:
             read = self._attend_in_portions(queries, cell, kind)
         return self._sessions[MERGE]({"z1": z1, "read": read})

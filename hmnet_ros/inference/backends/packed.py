@@ -57,7 +57,7 @@ class PackedLinear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self._weight.is_mkldnn:
-            then = ("gelu", [], "none") if self._gelu else ("none", [], "")
+            then: tuple[object, ...] = ("gelu", [], "none") if self._gelu else ("none", [], "")
             return _ONEDNN._linear_pointwise(x, self._weight, self._bias, *then)
         y = F.linear(x, self._weight, self._bias)
         return F.gelu(y) if self._gelu else y

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hmnet_ros.common.jit import kernel
+from hmnet_ros.inference.backends.head_vectors import add_value, dot_key
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int32]
@@ -15,53 +16,65 @@ Table = tuple[Floats, Floats, Floats, Floats]
 HeadShape = tuple[tuple[int, ...], ...]
 """Heads by head width. A tuple's length is part of its type, so the short loops get unrolled."""
 
+_SERIES = tuple(np.float32(1 / factorial) for factorial in (120, 24, 6, 2, 1, 1))
+
+
+@kernel
+def _exponentiate(x: Floats) -> None:
+    """In place, for x up to 0, to within 2e-7. Unlike the C library's, it vectorises."""
+    bits = np.empty(len(x), np.int32)
+    for i in range(len(x)):
+        twos = max(x[i] * np.float32(1.442695041), np.float32(-100))
+        whole = np.floor(twos + np.float32(0.5))
+        rest, series = (twos - whole) * np.float32(0.6931471806), np.float32(1 / 720)
+        for coefficient in _SERIES:
+            series = series * rest + coefficient
+        x[i], bits[i] = series, (np.int32(whole) + 127) << 23
+    x *= bits.view(np.float32)
+
 
 @kernel
 def _attend(
     q: Floats, gate: Floats, table: Table, cell: Indices, kind: Indices, head_shape: HeadShape
-) -> tuple[Floats, Floats]:
-    """Returns what the cells read, (cells, channels), and each event's share of it by head."""
+) -> tuple[Floats, Floats, Floats]:
+    """Returns what the cells read, (cells, channels), and by head each event's weight and each
+    cell's total of weights.
+    """
     place, time, scale, bias = table
-    heads, width = len(head_shape), len(head_shape[0])
+    heads, head, width = len(head_shape), head_shape[0], len(head_shape[0])
     channels, places, sharpness = heads * width, np.uint32(len(place)), np.float32(width**-0.5)
-    shares, row = np.empty((len(cell), heads), np.float32), np.empty(channels, np.float32)
-    peak, total = np.empty((len(q), heads), np.float32), np.ones((len(q), heads), np.float32)
+    weights, parts = np.empty((len(cell), heads), np.float32), (place, time, bias)
+    peak = np.empty((len(q), heads), np.float32)
     for each in range(len(q)):
         for h in range(heads):
             peak[each, h] = gate[h]
     for i in range(len(cell)):
         c, k = np.uint32(cell[i]), np.uint32(kind[i])
-        t, p, s = k // places, k % places, scale[k]
+        t, p = np.intp(k // places) * 2 * channels, np.intp(k % places) * 2 * channels
         for h in range(heads):
-            score = np.float32(0)
-            for j in range(h * width, h * width + width):
-                u = np.uint32(j)
-                score += q[c, u] * ((place[p, u] + time[t, u]) * s + bias[u])
-            shares[i, h] = score * sharpness
+            at = h * width
+            score = dot_key(head, q, c * channels + at, parts, (p + at, t + at, at), scale[k])
+            weights[i, h] = score * sharpness
             peak[c, h] = max(peak[c, h], score * sharpness)
-    for each in range(len(q)):
-        for h in range(heads):
-            if peak[each, h] > gate[h]:
-                total[each, h] = np.exp(gate[h] - peak[each, h])
     for i in range(len(cell)):
-        c = np.uint32(cell[i])
         for h in range(heads):
-            shares[i, h] = np.exp(shares[i, h] - peak[c, h])
-            total[c, h] += shares[i, h]
-    out = np.zeros_like(q)
+            weights[i, h] -= peak[np.uint32(cell[i]), h]
+    total, out = gate - peak, np.zeros_like(q)
+    _exponentiate(weights.reshape(-1))
+    _exponentiate(total.reshape(-1))
     for i in range(len(cell)):
         c, k = np.uint32(cell[i]), np.uint32(kind[i])
-        t, p, s = k // places, k % places, scale[k]
+        t, p = np.intp(k // places) * 2 * channels, np.intp(k % places) * 2 * channels
         for h in range(heads):
-            share = shares[i, h] / total[c, h]
-            shares[i, h] = share
+            at, weight = channels + h * width, weights[i, h]
+            offsets = p + at, t + at, at
+            add_value(head, out, c * channels + h * width, parts, offsets, scale[k], weight)
+            total[c, h] += weight
+    for each in range(len(q)):
+        for h in range(heads):
             for j in range(width):
-                row[h * width + j] = share
-        for j in range(channels):
-            out[c, j] += row[j] * (
-                (place[p, channels + j] + time[t, channels + j]) * s + bias[channels + j]
-            )
-    return out, shares
+                out[each, h * width + j] /= total[each, h]
+    return out, weights, total
 
 
 @kernel
@@ -111,17 +124,20 @@ def _gradients(
     return d_q, d_gate, d_place, d_time, d_scale, d_bias
 
 
-def attend(
-    q: Floats, gate: Floats, table: Table, cell: Indices, kind: Indices
-) -> tuple[Floats, Floats]:
-    """From queries of (cells, heads, head width) to what the cells read, and the events' shares."""
-    read, shares = _attend(q.reshape(len(q), -1), gate, table, cell, kind, _head_shape(q))
-    return read.reshape(q.shape), shares
+def attend(q: Floats, gate: Floats, table: Table, cell: Indices, kind: Indices) -> list[Floats]:
+    """From queries of (cells, heads, head width) to what cells read, and the softmax's terms."""
+    flat, *parts = map(np.ascontiguousarray, (q.reshape(len(q), -1), *table))
+    read, *terms = _attend(flat, gate, cast(Table, tuple(parts)), cell, kind, _head_shape(q))
+    return [read.reshape(q.shape), *terms]
 
 
-def gradients(d_read: Floats, read: Floats, shares: Floats, q: Floats, *rest: Any) -> list[Floats]:
-    """Of :func:`attend`. ``rest`` are its table, cells and kinds."""
+def gradients(
+    d_read: Floats, results: list[Floats], q: Floats, table: Table, cell: Indices, kind: Indices
+) -> list[Floats]:
+    """Of :func:`attend`, which gave ``results``."""
+    read, weights, total = results
     d_read, read, flat = (x.reshape(len(q), -1) for x in (d_read, read, q))
+    shares, rest = weights / total[cell], (table, cell, kind)
     d_q, *others = _gradients(d_read, read, shares, flat, *rest, _head_shape(q))
     return [d_q.reshape(q.shape), *others]
 

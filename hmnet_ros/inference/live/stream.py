@@ -63,10 +63,10 @@ class LiveStream:
         clock: Callable[[], float] = time.monotonic,
         registration: FrameRegistration | None = None,
     ) -> None:
-        warm_up_decoders()
         self.counters = Counters()
         self.camera = CameraStream(self.counters)
         self.engine = make_engine(*sensor, self.counters)
+        warm_up_decoders()  # only now, so that they reuse the memory that loading has freed
         self.tallies = {task: Tally() for task in self.engine.specs}
         self.busy_s = 0.0
         self.overload = OverloadController(policy, self.engine)
@@ -162,14 +162,16 @@ class LiveStream:
         self._measure_losses(arrival_s)
 
         answered_s: dict[str, float] = {}
-        steps = self.engine.steps()
+
+        def deliver(result: Result) -> None:
+            if self._pass_on(result):
+                answered_s[result.task] = self._clock()
+
+        steps = self.engine.steps(deliver)
         while self.overload.keep_up(self.engine, self._waited_s()):
             started_s = self._clock()
             if (results := next(steps, None)) is None:
                 break
-            for result in results:
-                if self._pass_on(result):
-                    answered_s[result.task] = self._clock()
             self.overload.note_step(self._clock() - started_s, self.counters.steps)
             self._count_skipped(results)
         for task, time_s in answered_s.items():

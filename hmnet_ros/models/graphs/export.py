@@ -143,7 +143,8 @@ def _hmnet_facts(model: HMNet, sensor: tuple[int, int]) -> dict[str, Any]:
 
 
 def _hmnet_reference(model: HMNet, sensor: tuple[int, int]) -> Arrays:
-    size, arrays = model.spec.size(*sensor), {}
+    size = model.spec.size(*sensor)
+    arrays: Arrays = {}
     grid = model.spec.architecture.grid(*size)
     state = model.backbone.initial_state(1, grid, Z3_DELAY_STEPS)
     for step in noise_inputs(model.spec, size, state, REFERENCE_STEPS):

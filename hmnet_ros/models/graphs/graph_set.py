@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import safetensors.numpy
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from hmnet_ros.errors import ModelError, reraise
+from hmnet_ros.models.graphs.protos import ModelProto, TensorProto
 from hmnet_ros.models.specs import MANIFEST, read_manifest, reading
 
 REFERENCE = "reference.safetensors"
@@ -36,7 +36,7 @@ class GraphSet:
     specs: dict[str, Any]
     """By task."""
     names: tuple[str, ...]
-    load: Callable[[str], onnx.ModelProto]
+    load: Callable[[str], ModelProto]
     """Gives a graph by its name, with its weights."""
     folder: Path | None = None
     """Set for an exported model."""
@@ -55,17 +55,21 @@ class GraphSet:
             return safetensors.numpy.load_file(self.folder / REFERENCE)
 
 
-def with_weights(graph: onnx.ModelProto, weight_of: Callable[[str], Any]) -> onnx.ModelProto:
+def with_weights(graph: ModelProto, weight_of: Callable[[str], Any]) -> ModelProto:
     """A copy in which each input for which ``weight_of`` gives an array is a constant."""
-    filled = onnx.ModelProto()
+    filled = ModelProto()
     filled.CopyFrom(graph)
     del filled.graph.input[:]
     for declared in graph.graph.input:
         if (weight := weight_of(declared.name)) is None:
             filled.graph.input.append(declared)
         else:
-            array = np.asarray(weight, np.float32)
-            filled.graph.initializer.append(onnx.numpy_helper.from_array(array, declared.name))
+            filled.graph.initializer.add(
+                name=declared.name,
+                dims=weight.shape,
+                data_type=TensorProto.FLOAT,
+                raw_data=np.asarray(weight, "<f4").tobytes(),
+            )
     return filled
 
 
@@ -85,7 +89,7 @@ def exported_graphs(folder: Path, specs: dict[str, Any]) -> GraphSet:
     return GraphSet(specs, names, lambda name: _read(folder / "graphs", name), folder, size)
 
 
-def _read(folder: Path, name: str) -> onnx.ModelProto:
+def _read(folder: Path, name: str) -> ModelProto:
     path = folder / f"{name}.onnx"
     with reraise(ModelError, f"{path} is missing or damaged", OSError, DecodeError):
-        return onnx.load_model_from_string(path.read_bytes())
+        return ModelProto.FromString(path.read_bytes())

@@ -99,14 +99,8 @@ def _sum(g: GraphBuilder, y: Tensor, x: Tensor, dim: int) -> str:
 
 
 @_translates("mean")
-def _mean(g: GraphBuilder, y: Tensor, x: Any, dim: int, keepdim: bool = False) -> str:
+def _mean(g: GraphBuilder, y: Tensor, x: Tensor, dim: int, keepdim: bool = False) -> str:
     return g.add("ReduceMean", x, g.sizes([dim]), keepdims=int(keepdim))
-
-
-@_translates("var")
-def _variance(g: GraphBuilder, y: Tensor, x: Tensor, dim: int, correction: int) -> str:
-    centred = g.add("Sub", x, _mean(g, y, x, dim, keepdim=True))
-    return _mean(g, y, g.add("Mul", centred, centred), dim)
 
 
 # Layers
@@ -252,11 +246,6 @@ def _expand_as(g: GraphBuilder, y: Tensor, x: Any, like: Tensor) -> str:
 @_translates("repeat")
 def _repeat(g: GraphBuilder, y: Tensor, x: Tensor, *times: int) -> str:
     return g.add("Tile", x, g.sizes(times))
-
-
-@_translates("broadcast_tensors")
-def _broadcast(g: GraphBuilder, ys: Sequence[Tensor], *xs: Tensor) -> list[str]:
-    return [_expand(g, ys[0], x, ys[0].shape) for x in xs]
 
 
 @_translates("meshgrid")

@@ -57,6 +57,11 @@ class KeyValues(NamedTuple):
         return unscaled * self.scale[kind, None] + self.bias
 
 
+def _mean_of(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    """Over the channels of three parts of equal width, which are joined by broadcasting."""
+    return (a.mean(-1) + b.mean(-1) + c.mean(-1)) / 3
+
+
 class EventTable(nn.Module):
     """Embeds every kind of event, normalises it, and projects it to a key and a value."""
 
@@ -84,8 +89,9 @@ class EventTable(nn.Module):
             xy = self.xy(torch.stack(torch.meshgrid(offsets, offsets, indexing="xy"), dim=-1))
             signs = torch.tensor([[-1], [1]]).to(weight)
             time, polarity = self.time(bins / TIME_BINS), self.pol(signs)
-            parts = torch.broadcast_tensors(xy[:, :, None], time[:, None, None, None], polarity)
-            variance = torch.cat(parts, dim=-1).var(-1, correction=0).flatten()
+            parts = xy[:, :, None], time[:, None, None, None], polarity
+            mean, square = _mean_of(*parts), _mean_of(*(part * part for part in parts))
+            variance = (square - mean * mean).flatten()
             gain = weight * norm.weight  # less its mean, it also centres its input
             for_xy, for_time, for_polarity = (gain - gain.mean(1, keepdim=True)).T.chunk(3)
             place = (xy[:, :, None] @ for_xy + polarity @ for_polarity).flatten(0, 2)

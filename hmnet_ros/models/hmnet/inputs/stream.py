@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hmnet_ros.common.jit import exact_kernel
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.models.hmnet.architecture import TIME_BINS, ModelSpec
 from hmnet_ros.models.hmnet.inputs import snapshot
@@ -44,11 +45,30 @@ def tokenise(
     events: Events, start_ns: int, duration_ns: int, stride: int, columns: int
 ) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """The cell and the kind of each event in one window. Late events take its first time bin."""
-    time_bin = (np.maximum(events.t_ns - start_ns, 0) * TIME_BINS // duration_ns).astype(np.int32)
-    x, y = events.x.astype(np.int32), events.y.astype(np.int32)
-    row, column = y // stride, x // stride
-    within_cell = (y - row * stride) * stride + x - column * stride
-    return row * columns + column, (time_bin * stride**2 + within_cell) * 2 + events.p
+    x, y = (column.astype(np.uint16, copy=False) for column in (events.x, events.y))
+    p = events.p.astype(np.uint8, copy=False)
+    return _tokens(events.t_ns, x, y, p, int(start_ns), int(duration_ns), stride, columns)
+
+
+@exact_kernel
+def _tokens(
+    t_ns: NDArray[np.int64],
+    x: NDArray[np.uint16],
+    y: NDArray[np.uint16],
+    p: NDArray[np.uint8],
+    start_ns: int,
+    duration_ns: int,
+    stride: int,
+    columns: int,
+) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """It divides in floating point, which vectorises, and is exact for numbers this small."""
+    cell, kind = np.empty(len(x), np.int32), np.empty(len(x), np.int32)
+    for i in range(len(x)):
+        time_bin = np.int32(np.int32(max(t_ns[i] - start_ns, 0)) * float(TIME_BINS) / duration_ns)
+        row, column = np.int32(y[i] / stride), np.int32(x[i] / stride)
+        within_cell = (y[i] - row * stride) * stride + x[i] - column * stride
+        cell[i], kind[i] = row * columns + column, (time_bin * stride**2 + within_cell) * 2 + p[i]
+    return cell, kind
 
 
 def snapshot_constants() -> dict[str, Any]:
