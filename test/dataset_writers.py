@@ -13,6 +13,7 @@ from support import EPOCH, moving_card, random_events
 
 from hmnet_ros.cli.main import main
 from hmnet_ros.events import MS, Events, Frame
+from hmnet_ros.simulation.world.scene import SURFACES
 
 LABELS_MS = np.array([50, 152, 300, 1050, 1200])
 CAR = [100, 100, 160, 140]
@@ -145,3 +146,17 @@ def edited_copy(folder, change, encoding="utf-8"):
     """An edited copy beside the folder, where its relative path to the recording still holds."""
     copy = shutil.copytree(folder, folder.with_name("edited"), dirs_exist_ok=True)
     return edit_annotations(copy, change, encoding)
+
+
+def pictures_with_maps(folder):
+    """A white square car of 2 m, on a road, with its mask and its depth."""
+    car = np.zeros((120, 160), bool)
+    car[50:70, 70:90] = True
+    for name, inside, outside in (("a", 255, 40), ("mask", 8, 5)):
+        cv2.imwrite(str(folder / f"{name}.png"), np.where(car, inside, outside).astype(np.uint8))
+    cv2.imwrite(str(folder / "depth.png"), 256 * np.where(car, 10, 30).astype(np.uint16))
+    image = {"id": 1, "file_name": "a.png", "width": 160, "height": 120, "focal_px": 100}
+    coco = {"categories": [], "annotations": [], "mask_classes": SURFACES}
+    coco["images"] = [image | {"mask": "mask.png", "depth": "depth.png"}]
+    (folder / "annotations.json").write_text(json.dumps(coco))
+    return folder

@@ -45,7 +45,7 @@ from hmnet_ros.simulation.world.textures import Textures
 from hmnet_ros.training.optimiser import Optimiser
 from hmnet_ros.training.settings import OptimisationSettings
 
-SKY, BUILDING, FENCE, PERSON, POLE, ROAD, SIDEWALK, _, CAR, WALL, SIGN = range(len(SURFACES))
+SKY, _, _, PERSON, POLE, ROAD, SIDEWALK, _, CAR, _, SIGN = range(len(SURFACES))
 BOXED = {
     **dict.fromkeys(("car", "truck", "bus"), CAR),
     **dict.fromkeys(("pedestrian", "rider"), PERSON),
@@ -53,8 +53,11 @@ BOXED = {
 }
 HEIGHTS = {"pedestrian": (1.68, 2.3, 4.5), "car": (1.58, 0.35, 1.0)}
 """A box's usual height in metres, and the heights over widths at which it shows a whole object."""
-SCENE_WEIGHTS = torch.tensor([1, 0.5, 1.5, 1.6, 2, 0.6, 1, 0.7, 1.2, 1, 2])
-POINT_WEIGHTS = torch.tensor([1.3, 1.6, 1.5, 1, 1, 1.3, 1, 1.3, 1, 0.8, 1])
+SCENE_WEIGHTS = torch.tensor([1, 0.6, 1.3, 1.2, 1.5, 0.9, 0.8, 0.7, 1.1, 1, 1.6])
+POINT_WEIGHTS = torch.tensor([1.5, 1.6, 1.5, 1, 0.6, 2, 0.7, 1.3, 1, 0.8, 1])
+UPRIGHT_M = torch.tensor([0, 5, 1, 1.6, 4, 0, 0, 0, 1.3, 1, 0])
+"""Up to this height, each class is as far away as the ground below it."""
+CAMERA_HEIGHT_M = 1.5
 FAR = math.log(SKY_M_PER_PX)
 
 
@@ -148,10 +151,13 @@ def point_loss(probabilities: Tensor, points: Tensor) -> Tensor:
     return (robust(found) * weights).sum() / (weights.sum() + 10)
 
 
-def box_loss(probabilities: Tensor, log_span: Tensor, photo: Photograph) -> Tensor:
+def box_loss(
+    probabilities: Tensor, log_span: Tensor, photo: Photograph
+) -> tuple[Tensor, list[tuple[float, float]]]:
+    """Also gives the row and the log span at which each object of known height stands."""
     height, width = log_span.shape
     outside = {kind: torch.ones_like(log_span) for kind in photo.boxed}
-    inside, sizes = [], []
+    inside, sizes, footings = [], [], []
     for name, score, (x, y, across, down) in photo.boxes:
         x1, x2 = max(0, round(x * width)), min(width, round((x + across) * width))
         y1, y2 = max(0, round(y * height)), min(height, round((y + down) * height))
@@ -173,41 +179,65 @@ def box_loss(probabilities: Tensor, log_span: Tensor, photo: Photograph) -> Tens
             true = math.log(height_m / (down * height / SUBCELLS * PATCH_PX))
             ground = probabilities[[ROAD, SIDEWALK], y2, x1:x2].sum(0) > 0.5
             sizes.append((log_span[y1:y2, x1:x2][own].quantile(0.4) - true).abs())
-            sizes += [(log_span[y2, x1:x2][ground].mean() - true).abs()] * bool(ground.any())
+            footings += [((y + down) * height, true)] * bool(ground.any())
     strays = sum(-((1.0001 - probabilities[k]).log() * free).mean() for k, free in outside.items())
-    return 1.5 * strays + 0.12 * sum(inside) / (len(inside) + 1) + sum(sizes) / (len(sizes) + 2)
+    of_masks = 1.5 * strays + 0.12 * sum(inside) / (len(inside) + 1)
+    return of_masks + 0.6 * sum(sizes) / (len(sizes) + 2), footings
 
 
-def layout_loss(probabilities: Tensor, log_span: Tensor) -> Tensor:
-    """The sky is far, walls and people are upright, and inverse depth is linear on the ground."""
-    sure = probabilities.detach() > 0.8
-    upright = sure[[BUILDING, PERSON, POLE, WALL, FENCE, CAR]]
-    lean = (log_span[4:] - log_span[:-4]).abs().clamp(max=0.3) * (
-        upright[:, 4:] & upright[:, :-4]
-    ).any(0)
-    loss = 0.4 * ((log_span - FAR).abs() * sure[SKY]).mean() + 1.5 * lean.mean()
-    ground = probabilities[[ROAD, SIDEWALK]].sum(0) > 0.9
-    if ground.sum() > 400:
-        places, found = F.pad(ground.nonzero() / 100, (0, 1), value=1), log_span[ground]
-        weights = found.detach().exp()[:, None].sqrt()
-        plane = places @ torch.linalg.lstsq(places * weights, 1 / weights).solution[:, 0]
-        loss = loss + (found + plane.clamp(min=5).log()).abs().sum() / ground.numel() * 2
-    return loss
+def ground_plane(ground: Tensor, log_span: Tensor, footings: list[tuple[float, float]]) -> Tensor:
+    """The log span of level ground in each row, for the likeliest horizon and camera height."""
+    rows = ground.nonzero()[:, 0] + 0.5
+    top, far = rows.quantile(torch.tensor([0.01, 0.12])).tolist()
+    horizons = top - torch.logspace(-0.5, 2.2, 50)[:, None]
+    heights_m = torch.logspace(-0.2, 1.1, 50)
+
+    def at(row, horizon=horizons, height_m=heights_m):
+        below_px = (row - horizon).clamp(min=1e-3) / SUBCELLS * PATCH_PX
+        return (height_m / below_px).log().clamp(max=FAR)
+
+    def surprise(error, spread):  # with heavy tails
+        return 2 * (1 + (error / spread) ** 2 / 3).log()
+
+    own = log_span[int(far)][ground[int(far)]].median().nan_to_num(-3)
+    cost = 1.5 * surprise((heights_m / CAMERA_HEIGHT_M).log(), 0.18) + surprise(at(far) - own, 0.25)
+    cost = cost + sum(surprise(at(row) - true, 0.14) for row, true in footings)
+    best = divmod(int(cost.argmin()), len(heights_m))
+    return at(torch.arange(len(ground)) + 0.5, horizons[best[0]], heights_m[best[1]])
+
+
+def layout_loss(probabilities: Tensor, log_span: Tensor, footings: list) -> Tensor:
+    """The sky is far, the ground is a plane, and what stands on it is as far as its foot."""
+    certainty, mask = probabilities.detach().max(0)
+    loss = 0.4 * ((log_span - FAR).abs() * ((mask == SKY) & (certainty > 0.8))).mean()
+    ground = (mask == ROAD) | (mask == SIDEWALK)
+    ground &= probabilities[[ROAD, SIDEWALK]].sum(0) > 0.7
+    if ground.float().mean() < 0.04:
+        return loss
+    plane, rows = (
+        ground_plane(ground, log_span.detach(), footings),
+        torch.arange(len(mask))[:, None],
+    )
+    foot = torch.where(ground, rows, len(mask) - 1).flip(0).cummin(0).values.flip(0)
+    above_m = (foot - rows) / SUBCELLS * PATCH_PX * plane[foot].exp()
+    stands = ground.gather(0, foot) & (mask == mask.gather(0, (foot - 2).clamp(min=0)))
+    stands &= (above_m < UPRIGHT_M[mask]) & (plane[foot] < FAR - 1.5)
+    weights = torch.where(ground, 1.0 * (plane[foot] < FAR - 1), 0.6 * stands)
+    return loss + 3 * ((log_span - plane[foot]).abs() * weights).mean()
 
 
 def photograph_loss(raw: Tensor, photo: Photograph) -> Tensor:
     probabilities = raw[:-1].softmax(0)
-    of_points = point_loss(probabilities, photo.points)
-    return of_points + box_loss(probabilities, raw[-1], photo) + layout_loss(probabilities, raw[-1])
+    of_boxes, footings = box_loss(probabilities, raw[-1], photo)
+    of_layout = layout_loss(probabilities, raw[-1], footings)
+    return point_loss(probabilities, photo.points) + of_boxes + of_layout
 
 
 def train(
-    scenes: Sequence[Rendered], photos: Sequence[Photograph], iterations: int = 1500
+    scenes: Sequence[Rendered], photos: Sequence[Photograph], head: MapHead, iterations: int = 1500
 ) -> MapHead:
-    torch.manual_seed(0)
     torch.set_flush_denormal(True)
-    rng, head = Rng(0), MapHead()
-    head.coarse.bias.data[-1] = -3
+    rng = Rng(iterations)
     optimiser = Optimiser(head, OptimisationSettings(iterations=iterations, learning_rate=4e-3), 0)
     for _ in trange(iterations):
         for samples, loss in ((scenes, scene_loss), (photos, photograph_loss)):
@@ -225,5 +255,6 @@ def save(head: MapHead, path: Path) -> None:
 
 if __name__ == "__main__":
     pictures, imagery, output = map(Path, sys.argv[1:])
+    torch.manual_seed(0)
     backbone = PatchFeatures(torch.device("cpu"))
-    save(train([*scenes(backbone, imagery)], [*photographs(backbone, pictures)]), output)
+    save(train([*scenes(backbone, imagery)], [*photographs(backbone, pictures)], MapHead()), output)

@@ -6,15 +6,10 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-import cv2
-
 from hmnet_ros.cli import arguments as shared
 from hmnet_ros.common.settings import Declaration
-from hmnet_ros.inference.backends.cpu import keep_freed_memory
-from hmnet_ros.training import distributed
 from hmnet_ros.training.configs import CONFIGS, read_config
 from hmnet_ros.training.recipe import Recipe
-from hmnet_ros.training.trainer import Trainer
 
 _WORKERS = Declaration(0, "", limits=(0, 256))
 
@@ -24,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, help=text)
     text = "Where to train: cpu, cuda or cuda:N. The default, auto, uses CUDA where it works."
     parser.add_argument("--device", default="auto", help=text)
+    shared.add_threads(parser)
     text = (
         "How many extra processes read and generate data ahead of the model, for each training "
         "process. They do not change the data, but each keeps its own cache of pictures and "
@@ -41,6 +37,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    import cv2
+
+    from hmnet_ros.inference.backends.cpu import keep_freed_memory
+    from hmnet_ros.training import distributed
+    from hmnet_ros.training.trainer import Trainer
+
+    shared.use_threads(arguments)
     config = read_config(arguments.config) if arguments.config else {}
     options = {
         name: declaration.parse(name, str(value))

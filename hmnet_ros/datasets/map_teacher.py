@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import product
 from pathlib import Path
 
 import cv2
@@ -29,6 +30,8 @@ _PATCHES = 768
 """Every picture is scaled to about this many, which are 448x336 pixels."""
 _LAYERS = (6, 9, 12)
 _BACKBONE_WIDTH, _WIDTH, _EDGE_WIDTH = 384, 128, 16
+_NEIGHBOURS_PX, _REFINEMENTS = (1, 3, 7), 4
+_SKY = SURFACES.index("background")
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -109,15 +112,48 @@ class MapHead(nn.Module):
         return coarse + self.edges(fine.contiguous(memory_format=torch.channels_last))
 
 
-def read_maps(raw: Tensor, size: tuple[int, int]) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
-    """The mask and the metres per pixel at a picture's size, from one output of the head."""
-    width, height = size
-    fine = F.interpolate(raw[None], (min(height, 720), min(width, 1280)), mode="bilinear")[0]
-    mask, span = fine[:-1].max(0).indices.byte().cpu().numpy(), fine[-1].exp().cpu().numpy()
-    span[span > SKY_M_PER_PX / 2] = np.inf
-    span *= raw.shape[2] / SUBCELLS * PATCH_PX / width
-    mask, span = (cv2.resize(x, size, interpolation=cv2.INTER_NEAREST_EXACT) for x in (mask, span))
-    return np.asarray(mask, np.uint8), np.asarray(span, np.float32)
+def refined(probabilities: Tensor, pixels: Tensor) -> Tensor:
+    """Moves the classes' outlines onto the picture's edges. Both arguments are channels-first.
+
+    Each pixel takes the classes of those neighbours that look like it (Araslanov and Roth, 2020).
+    """
+    (_, height, width), reach = pixels.shape, max(_NEIGHBOURS_PX)
+    steps = [step for step in product((-1, 0, 1), repeat=2) if any(step)]
+    corners = [(reach + y * far, reach + x * far) for far in _NEIGHBOURS_PX for y, x in steps]
+
+    def neighbours(maps: Tensor) -> list[Tensor]:
+        padded = F.pad(maps, (reach,) * 4, mode="replicate")
+        return [padded[:, y : y + height, x : x + width] for y, x in corners]
+
+    differences = torch.stack([(other - pixels).abs().mean(0) for other in neighbours(pixels)])
+    weights = (-differences / (0.15 * differences.mean(0) + 1)).softmax(0)
+    for _ in range(_REFINEMENTS):
+        others, probabilities = neighbours(probabilities), torch.zeros_like(probabilities)
+        for other, weight in zip(others, weights, strict=True):
+            probabilities.addcmul_(other, weight)
+    return probabilities
+
+
+def read_maps(raw: Tensor, rgb: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
+    """A picture's mask and metres per pixel, from the head's output for it."""
+    size, rows, columns = rgb.shape[1::-1], 2 * raw.shape[1], 2 * raw.shape[2]
+    fine = F.interpolate(raw[None], (rows, columns), mode="bilinear")[0]
+    pixels = torch.from_numpy(cv2.resize(rgb, (columns, rows), interpolation=cv2.INTER_AREA))
+    probabilities = refined(fine[:-1].softmax(0), pixels.permute(2, 0, 1).to(fine).contiguous())
+    likeliest = (
+        F.interpolate(probabilities[None], scale_factor=2, mode="bilinear")[0].max(0).indices
+    )
+    mask, span = (
+        cv2.resize(x.cpu().numpy(), size, interpolation=method)
+        for x, method in (
+            (likeliest.byte(), cv2.INTER_NEAREST_EXACT),
+            (fine[-1].exp(), cv2.INTER_LINEAR),
+        )
+    )
+    span = np.where((span > SKY_M_PER_PX / 2) | (mask == _SKY), np.inf, span)
+    return np.asarray(mask, np.uint8), np.float32(
+        raw.shape[2] / SUBCELLS * PATCH_PX / size[0]
+    ) * span
 
 
 class MapTeacher:
@@ -137,7 +173,7 @@ class MapTeacher:
 
     @torch.no_grad()
     def __call__(self, rgb: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
-        """Each pixel's index into ``classes``, and the metres that it spans (infinite in the sky)."""
+        """Each pixel's index into ``classes``, and the metres that it spans (inf in the sky)."""
         features = self._features(rgb)
         (raw,) = self._head(features[None], guide(rgb, features)[None].to(self._device))
-        return read_maps(raw, (rgb.shape[1], rgb.shape[0]))
+        return read_maps(raw, rgb)

@@ -13,8 +13,9 @@ from torch import Tensor
 
 from hmnet_ros.common.files import written_whole
 from hmnet_ros.errors import ModelError, SettingError, reraise
-from hmnet_ros.models.hmnet import VARIANTS, HMNet
+from hmnet_ros.models.hmnet import VARIANTS, HMNet, ModelSpec
 from hmnet_ros.models.weights import Model, build_model, migrated, read_torch_file, stored_specs
+from hmnet_ros.training.create_model import NOMINAL_DEPTH_RANGE_M
 from hmnet_ros.training.optimiser import Optimiser
 from hmnet_ros.training.recipe import Recipe
 
@@ -47,7 +48,7 @@ class Checkpoint:
     """
 
     def __init__(self, path: Path, recipe: Recipe, labels: str) -> None:
-        self._path, self._saved = path, read_torch_file(path)
+        self._path, self._saved, self._lens = path, read_torch_file(path), recipe.scenes.lens
         with self._damage_named():
             if self._saved["format"] > CHECKPOINT_VERSION:
                 raise ModelError(f"{path} is from a later release: upgrade hmnet_ros")
@@ -71,7 +72,9 @@ class Checkpoint:
         guess = None if self._saved["format"] >= 3 else likely()
         with self._damage_named():
             tensors = self._saved["model"]
-            model = build_model(self._saved) if guess is None else _resized(guess, tensors)
+            model = (
+                build_model(self._saved) if guess is None else _resized(guess, tensors, self._lens)
+            )
             model.load_state_dict(migrated(tensors, model, self._saved["format"]))
         return model
 
@@ -85,14 +88,17 @@ class Checkpoint:
         return reraise(ModelError, message, *caught, cause=False)
 
 
-def _resized(guess: Model, tensors: Mapping[str, Tensor]) -> Model:
+def _resized(guess: Model, tensors: Mapping[str, Tensor], lens: float) -> Model:
     """Resize ``guess`` to fit a run of format 1 or 2, whose ``start_from`` may have changed."""
     if not isinstance(guess, HMNet):
         return guess
     arch = guess.spec.architecture
     arch = replace(
-        VARIANTS["nano"] if arch.pyramid else arch,  # det-nano was nano in those formats
+        VARIANTS["nano"] if arch.pyramid else arch,  # the bundled were nano in those formats
         readout=len(tensors["backbone.memories.0.readout.norm.bias"]),
         detail=len(tensors.get("backbone.detail.to_fine.norm.bias", ())),
     )
-    return HMNet(replace(guess.spec, architecture=arch))
+    spec = replace(guess.spec, architecture=arch, lens=lens or guess.spec.lens)
+    if spec.depth_range_m == NOMINAL_DEPTH_RANGE_M:
+        spec = replace(spec, depth_range_m=ModelSpec.depth_range_m)
+    return HMNet(spec)

@@ -19,26 +19,26 @@ from hmnet_ros.simulation.filming import DAVIS346
 from hmnet_ros.training.pretrained import load_pretrained
 from hmnet_ros.training.recipe import Recipe
 from hmnet_ros.training.settings import ModelSettings
-from hmnet_ros.training.tasks import HMNET_TASKS, HMNetTask, focal_px
+from hmnet_ros.training.tasks import HMNetTask, focal_px
 
 _SCORE_THRESHOLD = 0.4
 _NMS_IOU = 0.4
 """Below the paper's 0.65, as a briefly trained model scatters its boxes more."""
 _DETAIL_CHANNELS = 64
 _CLASS_LAYERS = (".cls_pred.", ".out.")
-_DEPTH_LENS, _DEPTH_RANGE_M = 0.75, (1.0, 160.0)
+_NOMINAL_LENS, NOMINAL_DEPTH_RANGE_M = 0.75, (1.0, 160.0)
 """Through lenses of 0.5 to 1.5 sensor widths, this range always holds 2 to 80 m."""
 _READOUT_WIDE = (".readout.", "heads.")
 _IMAGE_OUTPUTS = ("attention.proj", "ffn.fc2")
 """All that an image write adds to z3 passes through these."""
 
 
-def check_classes(name: str, spec: ModelSpec) -> None:
-    """Raises :class:`SettingError` unless generated scenes can serve as labels for ``spec``."""
-    task = HMNET_TASKS[spec.task]
-    wanted = task.scene_classes
-    if (spec.classes if task.dense_labels else spec.classes[: len(wanted)]) != wanted:
-        raise SettingError(f"{name} must begin with the classes of generated scenes: {wanted}")
+def _check_classes(spec: ModelSpec, task: HMNetTask) -> None:
+    """Boxes of generated scenes are matched by class name, but their masks are not."""
+    if task.dense_labels and spec.classes != task.scene_classes:
+        raise SettingError(
+            f"with generated_share, the dataset must have these classes: {task.scene_classes}"
+        )
 
 
 def create_model(recipe: Recipe, dataset: Dataset | PictureDataset | None) -> Model:
@@ -77,8 +77,8 @@ def _create_hmnet(
         scale = spec.scale(*dataset.spec.sensor)
         width, height = (-(-side // scale) for side in dataset.spec.sensor)
         spec = replace(spec, sensor=(width, height))
-    if recipe.data.generated_share and task.dense_labels:  # boxes are matched by class name
-        check_classes("with generated_share, the dataset", spec)
+    if recipe.data.generated_share:
+        _check_classes(spec, task)
     same_task = donor is not None and donor.spec.task == spec.task
     if task.has_lens:
         spec = _with_lens(spec, donor.spec if donor and same_task else None, dataset)
@@ -101,10 +101,12 @@ def _with_lens(
     if dataset and dataset.name in DATASETS:
         return spec
     if before is None:
-        before = replace(spec, sensor=DAVIS346, lens=_DEPTH_LENS, depth_range_m=_DEPTH_RANGE_M)
+        before = replace(
+            spec, sensor=DAVIS346, lens=_NOMINAL_LENS, depth_range_m=NOMINAL_DEPTH_RANGE_M
+        )
     lens = dataset.spec.lens if isinstance(dataset, Dataset) else 0.0
     spec = replace(
-        spec, lens=lens or before.lens * before.sensor[0] / spec.sensor[0] or _DEPTH_LENS
+        spec, lens=lens or before.lens * before.sensor[0] / spec.sensor[0] or _NOMINAL_LENS
     )
     # The range goes with the focal length, so that the first weights are still right.
     factor = focal_px(spec) / focal_px(before) if before.lens else 1.0
@@ -134,7 +136,7 @@ def _adjusted(arch: Architecture, recipe: Recipe, task: HMNetTask) -> Architectu
     if recipe.freeze.stills and not arch.pyramid:
         if not task.has_frame_detail:
             raise SettingError(
-                f"for {recipe.model.task}, stills needs --variant mobile or --start-from det-nano"
+                f"for {recipe.model.task}, stills needs --variant mobile or --start-from nano"
             )
         if not arch.image_channels:
             raise SettingError("stills needs a model that takes frames, or add_frames")

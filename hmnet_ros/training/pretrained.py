@@ -10,8 +10,8 @@ import torch
 from hmnet_ros.errors import ModelError
 from hmnet_ros.models.hmnet.encoder import ImageEncoder
 from hmnet_ros.models.weights import renamed
+from hmnet_ros.training.settings import MOBILENET
 
-MOBILENET = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 _RENAMES = (
     (r"^conv_stem", "stem.frame"),
     (r"^bn1", "stem.bn"),

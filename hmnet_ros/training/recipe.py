@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
-from typing import Any, get_type_hints
+from typing import TYPE_CHECKING, Any, get_type_hints
 
 from hmnet_ros.common.settings import Declaration, Settings
 from hmnet_ros.errors import SettingError
@@ -16,7 +16,9 @@ from hmnet_ros.training.settings import (
     OptimisationSettings,
     SceneSettings,
 )
-from hmnet_ros.training.tasks import TRAINING_TASKS, TrainingTask
+
+if TYPE_CHECKING:
+    from hmnet_ros.training.tasks import TrainingTask
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,8 @@ class Recipe:
 
     @property
     def task(self) -> TrainingTask:
+        from hmnet_ros.training.tasks import TRAINING_TASKS  # --help must not wait for torch
+
         return TRAINING_TASKS[self.model.task]
 
     def full_size_share_at(self, iteration: int) -> float:

@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-from hmnet_ros.common.rng import Rng
 from hmnet_ros.common.settings import Settings, setting
 from hmnet_ros.common.tasks import TASKS
 from hmnet_ros.models import ceutrack, hmnet
 from hmnet_ros.simulation.world.camera import RIGS
-from hmnet_ros.simulation.world.generator import SceneGenerator
-from hmnet_ros.simulation.world.scene import Scene
-from hmnet_ros.simulation.world.textures import Textures
-from hmnet_ros.training.pretrained import MOBILENET
+
+MOBILENET = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 
 
 @dataclass(frozen=True)
@@ -210,25 +204,6 @@ class SceneSettings(Settings):
         "The share of generated scenes that have rows of cars and lorries close to the camera.",
         limits=(0, 1),
     )
-
-    def generator(self, lenses: tuple[float, float] | None = None) -> Callable[..., Scene]:
-        """:meth:`SceneGenerator.generate`, with these settings filled in.
-
-        Unless ``lens`` is set, it is drawn from the range ``lenses``, or else the generator's own.
-        """
-        scenes = SceneGenerator(Textures(Path(self.imagery) if self.imagery else None))
-
-        def generate(seed: int, **options: Any) -> Scene:
-            rng = Rng(f"settings {seed}")
-            own: dict[str, Any] = {
-                "rig": None if self.rig == "any" else self.rig,
-                "lens": self.lens or (rng.log_uniform(*lenses) if lenses else 0.0),
-                "furniture": self.furniture,
-                "queues": rng.bernoulli(self.queue_share),
-            }
-            return scenes.generate(seed, **own | options)
-
-        return generate
 
 
 @dataclass(frozen=True)

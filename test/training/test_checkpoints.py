@@ -5,7 +5,7 @@ import torch
 from dataset_writers import edited_copy, label_recording
 
 from hmnet_ros.errors import ModelError, SettingError
-from hmnet_ros.models.weights import save_weights
+from hmnet_ros.models.weights import renamed, save_weights
 from hmnet_ros.models.zoo import load_model
 from hmnet_ros.training.create_model import create_model
 from hmnet_ros.training.recipe import Recipe
@@ -24,6 +24,12 @@ def weights(path):
     return torch.cat([p.detach().flatten() for p in load_model(path).parameters()])
 
 
+def with_old_names(saved):
+    """Up to format 3, a model had one head."""
+    renames = (r"^heads\.\w+", "head"), (r"^backbone\.details\.\w+", "backbone.detail")
+    return saved | {"model": {renamed(name, renames): t for name, t in saved["model"].items()}}
+
+
 def trains_on(run):
     """Whether the rest of the run changes the weights."""
     before = torch.cat([p.detach().flatten() for p in run.model.parameters()])
@@ -36,11 +42,11 @@ def test_a_run_of_format_1_resumes_after_its_start_has_gained_width_and_detail(t
     save_weights(create_model(SEGMENTER, None), start)
     (run := Trainer(recipe, tmp_path / "run", "cpu")).run()
     saved = torch.load(path := tmp_path / "run/checkpoint.pt")
-    del saved["recipe"]["stills"], saved["recipe"]["freeze_detail"], saved["spec"], saved["labels"]
+    del saved["recipe"]["stills"], saved["recipe"]["freeze_detail"], saved["specs"], saved["labels"]
     for optimiser in saved["optimiser"]:  # no scheduler had marked them
         for group in optimiser["param_groups"]:
             del group["initial_lr"]
-    torch.save(saved | {"format": 1}, path)
+    torch.save(with_old_names(saved) | {"format": 1}, path)
     run.weights_path.unlink()
     save_weights(create_model(SEGMENTER.replace(readout=48, stills=True), None), start)
 
@@ -52,14 +58,26 @@ def test_a_run_of_format_1_resumes_after_its_start_has_gained_width_and_detail(t
         Trainer(recipe.replace(stills=True), tmp_path / "run")
 
 
-def test_a_run_of_format_2_resumes_although_det_nano_has_another_architecture_now(tmp_path):
+def test_a_run_of_format_3_resumes(tmp_path):
     (run := Trainer(RECIPE, tmp_path, "cpu")).run()
+    saved = with_old_names(torch.load(path := tmp_path / "checkpoint.pt"))
+    del saved["recipe"]["keep_heads"], saved["specs"][0]["architecture"]["decoder"]
+    (saved["spec"],) = saved.pop("specs")
+    torch.save(saved | {"format": 3}, path)
+    assert trains_on(Trainer(RECIPE.replace(iterations=2), tmp_path, "cpu"))
+    assert load_model(run.weights_path).spec == run.model.spec
+
+
+def test_a_run_of_format_2_resumes_although_its_start_is_another_model_now(tmp_path):
+    recipe = RECIPE.replace(task="depth")
+    (run := Trainer(recipe, tmp_path, "cpu")).run()
     saved = torch.load(path := tmp_path / "checkpoint.pt")
-    del saved["recipe"]["pretrained"], saved["recipe"]["classes"], saved["spec"], saved["labels"]
-    saved["recipe"]["start_from"] = "det-nano"
-    torch.save(saved | {"format": 2}, path)
+    del saved["recipe"]["pretrained"], saved["recipe"]["classes"], saved["specs"], saved["labels"]
+    saved["recipe"]["start_from"] = "depth-nano"
+    torch.save(with_old_names(saved) | {"format": 2}, path)
     run.weights_path.unlink()
-    resumed = Trainer(RECIPE.replace(start_from="det-nano", iterations=2), tmp_path, "cpu")
+    resumed = Trainer(recipe.replace(start_from="depth-nano", iterations=2), tmp_path, "cpu")
+    assert resumed.model.spec.depth_range_m == (2, 80)
     torch.testing.assert_close(resumed.model.state_dict(), run.model.state_dict(), rtol=0, atol=0)
     assert trains_on(resumed)
 

@@ -3,7 +3,7 @@
 import shlex
 
 import pytest
-from dataset_writers import LAYOUTS, tracking_dataset, white_cards
+from dataset_writers import LAYOUTS, pictures_with_maps, tracking_dataset, white_cards
 
 from hmnet_ros.cli.main import main
 from hmnet_ros.errors import SettingError
@@ -15,7 +15,11 @@ from hmnet_ros.training.trainer import Trainer
 def start(tmp_path, monkeypatch):
     """Runs `hmnet train` up to its first iteration. Small datasets have the names used below."""
     monkeypatch.setattr(Trainer, "run", Trainer.close)
-    writers = LAYOUTS | {"pictures": white_cards, "videos": lambda at: tracking_dataset(at)[0]}
+    writers = LAYOUTS | {
+        "pictures": white_cards,
+        "videos": lambda at: tracking_dataset(at)[0],
+        "maps": pictures_with_maps,
+    }
 
     def start(options):
         words = shlex.split(options)
@@ -31,8 +35,8 @@ def start(tmp_path, monkeypatch):
 COMPANIONS = {
     "adapt": "--dataset gen1",
     "det-nano": "--start-from det-nano --dataset pictures --classes ''",
-    "seg-nano": "--start-from seg-nano",
-    "depth-nano": "--start-from seg-nano",
+    "seg-nano": "--start-from nano --dataset maps",
+    "depth-nano": "--start-from nano --dataset maps",
     "track-nano": "",
 } | {name: f"--dataset {name} --start-from '' --variant nano" for name in LAYOUTS}
 """The options that go with the bundled configs, by the start of their names."""

@@ -16,6 +16,8 @@ from hmnet_ros.models.zoo import load_model
 from hmnet_ros.training.create_model import create_model
 from hmnet_ros.training.pretrained import load_pretrained
 from hmnet_ros.training.recipe import Recipe
+from hmnet_ros.training.samplers.sources import scene_generator
+from hmnet_ros.training.samplers.synthetic_clips import for_lens
 
 SEGMENTER = Recipe.of(task="segmentation")
 
@@ -25,18 +27,20 @@ def labelled(drive):
     return label_recording(drive)
 
 
-def test_fine_tuning_keeps_the_lens_of_a_depth_model_unless_given_another():
-    recipe = Recipe.of(task="depth", start_from="depth-nano")
-    assert create_model(recipe, None).spec.lens == 0.75
-    assert create_model(recipe.replace(lens=1.2), None).spec.lens == 1.2
-    camera = recipe.scenes.generator(0.75)(0).camera
-    assert camera.focal == 0.75 * camera.width
+def test_depth_is_taught_for_the_models_lens_whatever_the_scenes():
+    recipe = Recipe.of(task="depth", start_from="nano")
+    spec = create_model(recipe.replace(lens=1.2), None).spec
+    assert spec.lens == 0.75
+    scenes = scene_generator(recipe.scenes, has_lens=True)
+    lenses = [scenes(seed).camera.focal / 346 for seed in range(30)]
+    assert min(lenses) < 0.6 and max(lenses) > 1.4
+    assert for_lens(np.float32(20), spec, scenes(0, lens=1.5)) == 10
 
 
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"task": "depth"}, "task segmentation"),
+        ({"task": "depth"}, "variant mobile"),
         ({"task": "detection"}, "variant mobile"),
         ({"variant": "B3"}, "takes frames"),
     ],
@@ -54,7 +58,7 @@ def test_a_head_of_another_width_starts_afresh_on_the_same_memories():
     ours, theirs = wider.state_dict(), donor.state_dict()
     changed = {name for name in ours if not torch.equal(ours[name], theirs[name])}
     assert wider.spec.architecture.readout == 48
-    assert changed and all(name.startswith("head.") or ".readout." in name for name in changed)
+    assert changed and all(name.startswith("heads.") or ".readout." in name for name in changed)
     with pytest.raises(SettingError, match="multiple of 16"):
         create_model(Recipe.of(readout=50), None)
 
@@ -67,7 +71,9 @@ def test_other_classes_keep_the_weights_of_those_that_stay(labelled):
         Recipe.of(start_from="det-nano"), find_dataset(edited_copy(labelled, rename))
     )
     assert model.spec.classes == ("pedestrian", "a", "b")
-    ours, theirs = (m.backbone.detail.cls_pred.weight for m in (model, load_model("det-nano")))
+    ours, theirs = (
+        m.backbone.details.detection.cls_pred.weight for m in (model, load_model("det-nano"))
+    )
     assert torch.equal(ours[0], theirs[1])
 
 
@@ -103,7 +109,9 @@ def test_an_added_image_branch_changes_no_output_at_first_and_can_learn(tmp_path
 def test_the_pretrained_encoder_is_read_in_timms_layout(tmp_path):
     theirs, ours = ImageEncoder(48), ImageEncoder(48)
     renames = (
-        (r"^(stem\.blocks.*)\.bn\.", r"\1.bn1."),
+        (r"^stem\.blocks", "blocks.0"),
+        ("^fine", "blocks.1"),
+        (r"^(blocks.*)\.bn\.", r"\1.bn1."),
         (r"^stem\.frame", "conv_stem"),
         (r"^stem\.bn", "bn1"),
         (r"^stem\.", ""),
@@ -114,7 +122,7 @@ def test_the_pretrained_encoder_is_read_in_timms_layout(tmp_path):
     tensors["conv_stem.weight"] = tensors["conv_stem.weight"].repeat(1, 3, 1, 1) / 3
     safetensors.torch.save_file(tensors, path := tmp_path / "model.safetensors")
     load_pretrained(ours, str(path))
-    for part in ("stem.frame", "stem.blocks", "middle", "coarse"):
+    for part in ("stem.frame", "stem.blocks", "fine", "middle", "coarse"):
         torch.testing.assert_close(*(m.get_submodule(part).state_dict() for m in (ours, theirs)))
     path.write_bytes(b"junk")
     with pytest.raises(ModelError, match="--start-from det-nano"):

@@ -11,6 +11,7 @@ from dataset_writers import (
     edited_copy,
     gen1,
     label_recording,
+    pictures_with_maps,
     tracking_dataset,
     white_cards,
 )
@@ -97,15 +98,27 @@ def test_a_step_that_is_skipped_is_counted(tmp_path):
 def test_stills_train_only_the_frame_detail_and_freezing_it_trains_only_the_rest(tmp_path):
     stills = Trainer(SEGMENTER.replace(stills=True), tmp_path / "stills", "cpu")
     of_stills = changed_by(stills)
-    assert {".".join(name.split(".")[:2]) for name in of_stills} == {
-        "backbone.detail",
-        "head.still",
-    }
+    parts = {".".join(name.split(".")[:3]) for name in of_stills}
+    assert parts == {"backbone.details.segmentation", "heads.segmentation.still"}
     recipe = SEGMENTER.replace(start_from=str(stills.weights_path), freeze_detail=True)
     of_streams = changed_by(Trainer(recipe, tmp_path / "streams", "cpu"))
-    assert "head.from_detail.weight" in of_streams
+    assert "heads.segmentation.from_detail.weight" in of_streams
     assert not of_streams & of_stills
-    assert create_model(recipe.replace(task="depth"), None).backbone.detail is None
+    assert not create_model(recipe.replace(task="depth"), None).backbone.details
+
+
+@pytest.mark.parametrize("task", ["segmentation", "depth"])
+def test_a_head_learns_from_pictures_with_maps_and_the_other_heads_stay(task, tmp_path):
+    recipe = Recipe.of(task=task, start_from="nano", keep_heads=True, batch=2, iterations=2)
+    recipe = recipe.replace(dataset=str(pictures_with_maps(tmp_path)), generated_share=0.5)
+    for stage, part in (
+        ("stills", f"backbone.details.{task}."),
+        ("freeze_detail", f"heads.{task}."),
+    ):
+        run = Trainer(recipe.replace(**{stage: True}, full_size_share=0.0), tmp_path / stage, "cpu")
+        changed = changed_by(run)
+        assert changed and all(name.startswith(part) for name in changed)
+        assert len(load_model(run.weights_path).heads) == 3
 
 
 def test_a_run_is_never_validated_on_the_pictures_that_it_trains_on(tmp_path):
@@ -134,8 +147,8 @@ def test_stills_train_the_encoder_and_streams_the_rest(tmp_path):
     second, third = (load_model(run.weights_path).state_dict() for run in (stills, streams))
     assert streams.model.spec.classes == ("Card", "dog")
     for before, after, parts in (
-        (first, second, {"backbone.encoder", "backbone.detail", "auxiliary.weight"}),
-        (second, third, {"backbone.memories", "backbone.event_write", "head.obj_pred"}),
+        (first, second, {"backbone.encoder", "backbone.details", "auxiliary.weight"}),
+        (second, third, {"backbone.memories", "backbone.event_write", "heads.detection"}),
     ):
         changed = {
             ".".join(k.split(".")[:2]) for k in after if not torch.equal(before[k], after[k])

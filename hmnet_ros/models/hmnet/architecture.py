@@ -6,7 +6,6 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -122,6 +121,8 @@ class ModelSpec:
 
     def fit_frame(self, pixels: NDArray[np.uint8], width: int, height: int) -> NDArray[np.uint8]:
         """A grey or RGB frame at this size, and in grey if the model wants that."""
+        import cv2  # not at the top, as `hmnet train --help` reads this module
+
         image: NDArray[Any] = pixels
         if image.shape[:2] != (height, width):
             image = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
@@ -136,7 +137,7 @@ class ModelSpec:
         channels = self.architecture.image_channels
         image: NDArray[Any] = self.fit_frame(pixels, width, height)
         if image.ndim == 2 and channels == 3:
-            image = cv2.cvtColor(image, cv2.COLOR_GRAY2RGB)
+            image = np.dstack([image] * 3)
         mean, std = np.array([self.image_mean, self.image_std], np.float32)
         return (image.astype(np.float32).reshape(height, width, channels) - mean) / std
 

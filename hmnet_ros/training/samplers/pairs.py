@@ -28,6 +28,7 @@ from hmnet_ros.training.samplers.keyframes import (
     scene_keyframes,
     video_keyframes,
 )
+from hmnet_ros.training.samplers.sources import scene_generator
 
 _MINI_EPOCH_BATCHES = 25
 _POOL_SIZE = 150
@@ -85,7 +86,7 @@ class PairSampler:
         if folder := recipe.data.dataset:
             self._videos = usable_videos(read_dataset(Path(folder), self._arch.released))
         else:
-            self._scenes = recipe.scenes.generator()
+            self._scenes = scene_generator(recipe.scenes)
 
     def mini_epoch(self, iteration: int, rng: Rng) -> list[Batch]:
         own = Rng(f"{rng.child_seed()} {self._rank}")

@@ -32,7 +32,7 @@ from hmnet_ros.training.distributed import local_elements
 from hmnet_ros.training.loading import Batch, Job
 from hmnet_ros.training.losses.objectives import decoder_terms, snapshot_terms
 from hmnet_ros.training.recipe import Recipe
-from hmnet_ros.training.samplers.synthetic import picture_generator, scene_generator
+from hmnet_ros.training.samplers.sources import picture_generator, scene_generator
 from hmnet_ros.training.samplers.synthetic_clips import (
     SyntheticClip,
     for_lens,
@@ -76,7 +76,7 @@ class SnapshotSampler:
     def __init__(self, recipe: Recipe, model: HMNet, dataset: PictureDataset | None) -> None:
         self._recipe, self._model = recipe, model
         self._elements = local_elements(recipe.optimisation.batch)
-        self._scenes = scene_generator(recipe, model.spec)
+        self._scenes = scene_generator(recipe.scenes, model.spec.lens > 0)
         self._collages = picture_generator(dataset, model.spec)
         self._dense = HMNET_TASKS[model.spec.task].dense_labels
         self._decodes = bool(self._dense and model.spec.architecture.decoder)

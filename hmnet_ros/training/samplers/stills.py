@@ -16,6 +16,7 @@ from hmnet_ros.training.distributed import local_elements
 from hmnet_ros.training.loading import Batch, Job
 from hmnet_ros.training.losses.objectives import still_terms
 from hmnet_ros.training.recipe import Recipe
+from hmnet_ros.training.samplers.sources import scene_generator
 from hmnet_ros.training.samplers.synthetic_clips import subsampled
 
 _WHOLE, _BAND = (336, 256), (336, 128)
@@ -34,7 +35,7 @@ class StillSampler:
     def __init__(self, recipe: Recipe, model: HMNet) -> None:
         self._recipe, self._model = recipe, model
         self._elements = local_elements(recipe.optimisation.batch)
-        self._scenes = recipe.scenes.generator()
+        self._scenes = scene_generator(recipe.scenes)
         self.cache_size = 2 * _POOL_SIZE * len(self._elements)
 
     def mini_epoch(self, iteration: int, rng: Rng) -> list[Batch]:

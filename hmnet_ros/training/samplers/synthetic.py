@@ -2,49 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from statistics import fmean
 
 from hmnet_ros.common.rng import Rng
 from hmnet_ros.datasets import PictureDataset
 from hmnet_ros.events import SECOND, STEP_NS
-from hmnet_ros.models.hmnet import CYCLE, HMNet, ModelSpec
+from hmnet_ros.models.hmnet import CYCLE, HMNet
 from hmnet_ros.simulation.filming import DAVIS346
-from hmnet_ros.simulation.world.scene import Scene
 from hmnet_ros.training.bptt import TruncatedBptt
 from hmnet_ros.training.distributed import local_elements
 from hmnet_ros.training.loading import Batch, Job
 from hmnet_ros.training.recipe import Recipe
-from hmnet_ros.training.samplers.collages import CollageGenerator
-from hmnet_ros.training.samplers.picture_maps import PictureViews
+from hmnet_ros.training.samplers.sources import picture_generator, scene_generator
 from hmnet_ros.training.samplers.synthetic_clips import CLIP_STEPS, SyntheticClip, SyntheticSequence
-from hmnet_ros.training.tasks import HMNET_TASKS, focal_px
+from hmnet_ros.training.tasks import HMNET_TASKS
 
 _CROPS = ((224, 112), (224, 112), (128, 208))
 """The upright one is for near people, who are cut off in a wide crop and would be ignored."""
-_DEPTH_LENSES = (0.46, 1.62)
-"""In sensor widths. They reach a little past those for which depth is to be right."""
 _SEGMENT_STEPS = 2 * CYCLE
 _INTERLEAVED_BATCHES = 3
 """They take turns, so that consecutive optimiser steps see different scenes."""
 _SEGMENT_COUNTS = (2, 3, 3, 3, 3, 3, 6)
 _POOL_SIZE = 15
 """Each batch element draws from this many clips of its own, which are replaced one by one."""
-
-
-def picture_generator(
-    dataset: PictureDataset | None, spec: ModelSpec
-) -> CollageGenerator | PictureViews | None:
-    if dataset is None:
-        return None
-    if HMNET_TASKS[spec.task].dense_labels:
-        return PictureViews(dataset, focal_px(spec) or 1)
-    return CollageGenerator(dataset)
-
-
-def scene_generator(recipe: Recipe, spec: ModelSpec) -> Callable[..., Scene]:
-    return recipe.scenes.generator(_DEPTH_LENSES if spec.lens else None)
 
 
 class SyntheticSampler:
@@ -54,7 +35,7 @@ class SyntheticSampler:
         self._collages = picture_generator(dataset, model.spec)
         self._recipe, self._model = recipe, model
         self._elements = local_elements(recipe.optimisation.batch)
-        self._scenes = scene_generator(recipe, model.spec)
+        self._scenes = scene_generator(recipe.scenes, model.spec.lens > 0)
         self.cache_size = 4 * _POOL_SIZE * len(self._elements)
 
     def mini_epoch(self, iteration: int, rng: Rng) -> list[Batch]:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 
 from hmnet_ros.common.rng import Rng
@@ -25,8 +27,12 @@ def test_labels_follow_the_events_when_a_clip_is_mirrored_or_played_back():
 
 def test_adapting_keeps_generated_objects_in_view_whatever_the_classes():
     assert read_config("adapt")["generated_share"] > 0
-    clip = SyntheticClip.of(SceneGenerator(Textures()).generate(1, rig="drive"), Rng(0), steps=2)
-    cars, ours = clip.class_ids == 0, clip.in_classes(["forklift", "Car"])
+    scene = SceneGenerator(Textures()).generate(1, rig="drive")
+    clip, spec = SyntheticClip.of(scene, Rng(0), steps=2), load_model("det-nano").spec
+    cars, ours = (
+        clip.class_ids == 0,
+        clip.for_model(replace(spec, classes=("forklift", "Car")), scene),
+    )
     assert cars.any() and not cars.all()
     assert (ours.class_ids[cars] == 1).all()
     assert np.array_equal(ours.visible[:, cars], clip.visible[:, cars])
