@@ -23,7 +23,6 @@ def test_two_processes_reach_the_weights_of_one(drive, tmp_path):
         f"--dataset={label_recording(drive)}",
         "--segment-steps=28",
         "--crop=0.6",
-        "--batch=4",
         "--seed=2",
     ]
     assert main(["train", str(tmp_path / "one"), *options]) == 0
