@@ -7,7 +7,7 @@
     device: ""
     # Whether to run the model with operators that are optimised for the device. false runs the plain PyTorch modules in float32, which is slower.
     tuned: true
-    # How many threads the optimised CPU operators use. 0 uses one for each core, and nodes on the same machine divide the cores among them.
+    # How many CPU threads the model uses. 0 uses one for each core, and nodes on the same machine divide the cores among them.
     threads: 0
     # Detections that score below this are dropped, and a tracked target that scores below it is reported as lost. 0 uses the threshold that is stored with the model.
     score_threshold: 0.0

@@ -1,13 +1,13 @@
 # The defaults. Copy this file, keep what you change, and pass it as params_file.
 /**/hmnet_tracking:
   ros__parameters:
-    # Which model to run: a name that `hmnet models` lists, or the path of a checkpoint. auto uses the bundled model.
+    # Which model to run: a name that `hmnet models` lists, the path of a checkpoint, or a folder that `hmnet export` wrote. auto uses the bundled model.
     model: "auto"
-    # Where the model runs: auto, cpu, cuda or cuda:N. auto runs a bundled model on the CPU, and any other model on CUDA if a working GPU is present.
+    # Where the model runs: auto, cpu, cuda, cuda:N, tensorrt or openvino. auto runs a bundled or an exported model on the CPU, and any other model on CUDA if a working GPU is present.
     device: "auto"
     # Whether to run the model with operators that are optimised for the device. false runs the plain PyTorch modules in float32, which is slower.
     tuned: true
-    # How many threads the optimised CPU operators use. 0 uses one for each core, and nodes on the same machine divide the cores among them.
+    # How many CPU threads the model uses. 0 uses one for each core, and nodes on the same machine divide the cores among them.
     threads: 0
     # Detections that score below this are dropped, and a tracked target that scores below it is reported as lost. 0 uses the threshold that is stored with the model.
     score_threshold: 0.0

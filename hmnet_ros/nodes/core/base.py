@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from rclpy.parameter import Parameter
@@ -23,11 +24,11 @@ from hmnet_ros.nodes.core.interfaces import INTERFACES, STATS
 from hmnet_ros.nodes.core.lifecycle import ManagedNode
 from hmnet_ros.nodes.core.outputs import DebugImageOutput, ResultOutput
 from hmnet_ros.nodes.core.parameters import NODES, NodeParameters
-from hmnet_ros.nodes.core.process import steady_timer
 from hmnet_ros.nodes.core.shared_stream import OWN_PARAMETERS, SharedStream
 
 ParametersT = TypeVar("ParametersT", bound=NodeParameters)
 ResultT = TypeVar("ResultT", bound=Result)
+_POLLS_PER_DIAGNOSIS = round(diagnostics.PERIOD_S / SAMPLE_PERIOD_S)
 _STAMP_RANGE_NS = 2**31 * SECOND
 """A stamp's seconds have 31 bits, and a wild camera clock must not raise an error."""
 
@@ -59,7 +60,6 @@ class HmnetNode(ManagedNode, Generic[ParametersT, ResultT]):
         self._diagnostics, self._debug_image = Diagnostics(self), DebugImageOutput(self)
         self.create_service(Trigger, "~/reset", self._on_reset)
         self._model_info: dict[str, str] = {}
-        self._active_timers: list[Any] = []
         fitting = (peer.stream for peer in peers if peer.stream.can_serve(self))
         self.stream: SharedStream = next(fitting, None) or SharedStream()
         self.stream.nodes.append(self)
@@ -128,15 +128,10 @@ class HmnetNode(ManagedNode, Generic[ParametersT, ResultT]):
         self._health = HealthMonitor(
             self, self.live, self._statistics, model, self.steps_on_frames, *inputs
         )
-        self._active_timers = [
-            steady_timer(self, SAMPLE_PERIOD_S, self.poll),
-            steady_timer(self, diagnostics.PERIOD_S, self._publish_diagnostics),
-        ]
+        self._polls = count(1)
         self.get_logger().info("listening to " + " and ".join(each.topic for each in inputs))
 
     def deactivate(self) -> None:
-        while self._active_timers:
-            self.destroy_timer(self._active_timers.pop())
         self.stream.deactivate(self)
         self._debug_image.pause()
 
@@ -168,20 +163,20 @@ class HmnetNode(ManagedNode, Generic[ParametersT, ResultT]):
         self._debug_image.offer(result, self.live.engine, header)
 
     def poll(self) -> None:
-        """Publish the statistics, and follow changes among publishers and subscribers."""
+        """Report, and follow changes among the subscribers. The stream calls this regularly."""
         self._statistics.sample()
         if self._stats.get_subscription_count():
             header = RosHeader(stamp=self.get_clock().now().to_msg(), frame_id=self.frame_id())
             self._stats.publish(self._statistics.message(self._model_info["model"], header))
         self._debug_image.follow_subscribers(self.settings.debug_rate)
-        for source in self.stream.inputs:
-            source.follow_publisher()
+        if next(self._polls) % _POLLS_PER_DIAGNOSIS == 0:
+            self._publish_diagnostics()
 
     def _publish_classes(self) -> None:
         self.output.publish_classes(self.live.engine.specs[self.task], self.score_threshold())
 
     def _on_reset(self, _: object, response: Any) -> Any:
-        response.success = bool(self._active_timers)
+        response.success = self.stream.is_active(self)
         if response.success:
             self.forget_stream()
         else:

@@ -50,15 +50,12 @@ class Input:
     ) -> None:
         self._receiver, self._node = receiver, receiver.node
         self._topic, self._layouts, self._receive = topic, layouts, receive
+        self.topic: str = self._node.resolve_topic_name(topic.name)
         self._arrival_s: float | None = None
         self._sequence_number: int | None = None
         self.was_replayed = False
         """Whether the latest publishers that fell silent were players of a recording."""
         self._subscribe(topic.type)
-
-    @property
-    def topic(self) -> str:
-        return self._subscription.topic_name
 
     @property
     def silent_s(self) -> float | None:

@@ -153,9 +153,10 @@ def _spin(nodes: list[Any], interrupted: threading.Event) -> None:
         executor.add_node(node)
     # This wakes the loop, so that it sees signals and failures. A timeout on spin_once would do
     # that too, but builds a new timer for every message.
-    steady_timer(nodes[0], 0.25, lambda: None)
+    waker = steady_timer(nodes[0], 0.25, lambda: None)
     while not interrupted.is_set():
         for node in nodes:
             if node.failure is not None:
                 raise node.failure
         executor.spin_once()
+        waker.reset()  # it is needed only while nothing else wakes the loop

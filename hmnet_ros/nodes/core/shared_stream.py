@@ -21,6 +21,7 @@ from hmnet_ros.geometry.registration import FrameRegistration
 from hmnet_ros.inference import AnyEngine, Result
 from hmnet_ros.inference.factory import apply_options, create_engine
 from hmnet_ros.inference.live.stream import LiveStream
+from hmnet_ros.nodes.core.health import SAMPLE_PERIOD_S
 from hmnet_ros.nodes.core.inputs import (
     IMAGE_LAYOUTS,
     CalibrationInput,
@@ -29,6 +30,7 @@ from hmnet_ros.nodes.core.inputs import (
 )
 from hmnet_ros.nodes.core.interfaces import EVENTS, FRAMES, WITH_A_MODEL
 from hmnet_ros.nodes.core.parameters import NodeParameters, shared_model
+from hmnet_ros.nodes.core.process import steady_timer
 from hmnet_ros.nodes.core.receiver import Receiver
 
 if TYPE_CHECKING:
@@ -87,6 +89,9 @@ class SharedStream:
         lenses = ((getattr(node.settings, n), getattr(self.settings, n)) for n in _OF_THE_LENS)
         return theirs == ours and all(a == b or not (a and b) for a, b in lenses)
 
+    def is_active(self, node: AnyNode) -> bool:
+        return node.task in self._active
+
     def thread_count(self) -> int:
         return self.nodes[0].settings.threads or min(default_threads(), self._core_share.cores())
 
@@ -101,6 +106,8 @@ class SharedStream:
         if self._worker is None:
             assert self._receiver is not None
             self._worker = Worker(self.live, self._on_error)
+            # One timer for all nodes, as the executor takes a millisecond for each wake-up.
+            self._timer = steady_timer(self.nodes[0], SAMPLE_PERIOD_S, self._poll)
             self.inputs.append(Input(self._receiver, EVENTS, EVENT_LAYOUTS, self.live.receive))
             if self.settings.use_frames:
                 self.inputs.append(Input(self._receiver, FRAMES, IMAGE_LAYOUTS, self.live.receive))
@@ -110,6 +117,7 @@ class SharedStream:
         if self._active:
             self.adjust()
         elif self._worker is not None:
+            self.nodes[0].destroy_timer(self._timer)
             while self.inputs:
                 self.inputs.pop().close()
             worker, self._worker = self._worker, None
@@ -209,6 +217,12 @@ class SharedStream:
             if (text := registration.describe()) != self._alignment:
                 self.nodes[0].get_logger().info(text)
             self._alignment = text
+
+    def _poll(self) -> None:
+        for source in self.inputs:
+            source.follow_publisher()
+        for node in self._active.values():
+            node.poll()
 
     def _on_error(self, error: BaseException) -> None:
         for node in self.nodes:
