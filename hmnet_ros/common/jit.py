@@ -8,6 +8,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numba.extending
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,9 +44,18 @@ def share_threads(count: int) -> None:
     torch.set_num_threads(count)
 
 
+class _Cache(FunctionCache):
+    """Numba's own imports its whole compiler to load a function, which costs time and 7 MB."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def _compiled(function: Function, fastmath: set[str], parallel: bool = False) -> Function:
     compiler = numba.njit(nogil=True, fastmath=fastmath, error_model="numpy", parallel=parallel)
     compiled = compiler(function)
     with suppress(RuntimeError):  # no folder is writable, so each start compiles
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(Function, compiled)

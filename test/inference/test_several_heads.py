@@ -71,7 +71,7 @@ def test_a_paused_head_resumes_with_the_results_that_it_would_have_given(perceiv
 
 def test_a_decoder_runs_only_for_snapshots_that_its_head_reads(perceiver, items, monkeypatch):
     calls, run = Counter(), Session.__call__
-    monkeypatch.setattr(Session, "__call__", lambda s, x: calls.update([s._name]) or run(s, x))
+    monkeypatch.setattr(Session, "__call__", lambda s, x: calls.update([s.name]) or run(s, x))
     perceiver.set_tasks(["detection", "depth"])
     perceiver.configure(task="depth", output_rate=1)
     run_all(perceiver, items)

@@ -12,7 +12,7 @@ import numpy as np
 
 from hmnet_ros.common.tasks import TASKS
 from hmnet_ros.inference.backends.network import Floats, check_agreement, maps_of, warm_up
-from hmnet_ros.inference.backends.onnx_session import Session
+from hmnet_ros.inference.backends.onnx_session import Sessions
 from hmnet_ros.inference.backends.sparse_attention import attend
 from hmnet_ros.models.ceutrack import TrackerSpec
 from hmnet_ros.models.ceutrack.crops import noise_crops
@@ -32,8 +32,6 @@ from hmnet_ros.models.hmnet import Z3_DELAY_STEPS, ModelSpec, State
 from hmnet_ros.models.hmnet.inputs.noise import REFERENCE_STEPS
 from hmnet_ros.models.hmnet.inputs.stream import StepInput
 from hmnet_ros.models.hmnet.schedule import (
-    COPY,
-    DROP,
     ENCODER_LANE,
     EVENT_WRITE,
     Call,
@@ -96,19 +94,14 @@ class OnnxNetwork:
         calls = schedule(arch, details, Z3_DELAY_STEPS)
         self._heads = {task: head_calls(arch, details, task) for task in self.specs}
         self._compiled = tuned and device == "cpu"
-        names = {call.operator for some in (calls, *self._heads.values()) for call in some}
-        names |= {QUERY, MERGE} if self._compiled else {QUERY, ATTENTION, MERGE}
-        self._sessions = {
-            name: Session(graphs, name, device, threads if arch.is_wide else 1)
-            for name in names - {COPY, DROP, EVENT_WRITE}
-        }
+        self._sessions = Sessions(graphs, device, threads if arch.is_wide else 1)
         self._lanes: dict[int, ThreadPoolExecutor] = {}
         if threads > 1 and device == "cpu" and not arch.is_wide:
             memories = ThreadPoolExecutor(1, "memories")  # which must not queue behind the encoder
             self._lanes = {1: memories, 2: memories, ENCODER_LANE: ThreadPoolExecutor(1, "encoder")}
-        start = Session(graphs, START, "cpu", 1)
-        made = start({"grid": np.zeros(arch.grid(*size), np.float32)})
-        self._constants = dict(zip(start.outputs, made, strict=True))
+        start = Sessions(graphs, "cpu", 1)
+        made = start.run(START, {"grid": np.zeros(arch.grid(*size), np.float32)})
+        self._constants = dict(zip(start.ready[START].outputs, made, strict=True))
         table = tuple(self._constants[name] for name in ATTENTION_TABLE)
         self._initial = State(calls, self._constants, table, Z3_DELAY_STEPS)
         self._check(graphs, threads)
@@ -127,7 +120,7 @@ class OnnxNetwork:
         if call.operator == EVENT_WRITE:
             return self._write_events(values[0], *values[1])
         lane, put_off = self._lanes.get(call.lane), call.task in idle
-        if not (lane or put_off):
+        if not (lane or put_off) or call.operator not in self._sessions.ready:
             return self._run(call, values)
         job = _Job(partial(self._run, call, values))
         if lane and not put_off:
@@ -135,16 +128,17 @@ class OnnxNetwork:
         return [_Later(job, position) for position in range(len(call.outputs))]
 
     def _run(self, call: Call, values: list[Any]) -> Sequence[Any]:
-        session, named = self._sessions[call.operator], dict(zip(call.inputs, values, strict=True))
-        return session({name: _ready(named[name]) for name in session.inputs})
+        return self._sessions.run(
+            call.operator, dict(zip(call.inputs, values, strict=True)), _ready
+        )
 
     def _write_events(self, z1: Floats, cell: Any, kind: Any) -> Sequence[Floats]:
-        (queries,) = self._sessions[QUERY]({"z1": z1})
+        (queries,) = self._sessions.run(QUERY, {"z1": z1})
         if self._compiled:
             read, *_ = attend(queries, self._constants["gate"][0], self._initial.table, cell, kind)
         else:
             read = self._attend_in_portions(queries, cell, kind)
-        return self._sessions[MERGE]({"z1": z1, "read": read})
+        return self._sessions.run(MERGE, {"z1": z1, "read": read})
 
     def _attend_in_portions(self, queries: Floats, cell: Any, kind: Any) -> Floats:
         padding = 0, -len(cell) % EVENT_CAPACITY
@@ -153,7 +147,7 @@ class OnnxNetwork:
         feed = {name: self._constants[name] for name in ATTENTION_TABLE} | {"queries": queries}
         feed["read"], feed["log_total"] = self._constants["nothing_read"], self._constants["gate"]
         for feed["cell"], feed["kind"] in zip(cells, kinds, strict=True):
-            feed["read"], feed["log_total"] = self._sessions[ATTENTION](feed)
+            feed["read"], feed["log_total"] = self._sessions.run(ATTENTION, feed)
         return feed["read"]
 
     def _check(self, graphs: GraphSet, threads: int) -> None:
@@ -185,10 +179,7 @@ class OnnxTracker:
     def __init__(self, graphs: GraphSet, device: str, threads: int) -> None:
         self.spec: TrackerSpec = graphs.specs[TrackerSpec.task]
         self.device, arch = device, self.spec.architecture
-        self._template, self._search = (
-            Session(graphs, name, device, threads if arch.is_wide else 1)
-            for name in ("template", "search")
-        )
+        self._sessions = Sessions(graphs, device, threads if arch.is_wide else 1)
         if graphs.folder:
             reference = graphs.reference()
             check_agreement(maps_of(self, reference), reference, device, _REMEDY)
@@ -198,7 +189,7 @@ class OnnxTracker:
             check_agreement(maps_of(self, crops), expected, device, "choose another device")
 
     def template(self, *inputs: Floats) -> Floats:
-        return self._template(dict(zip(TEMPLATE_INPUTS, inputs, strict=True)))[0]
+        return self._sessions.run("template", dict(zip(TEMPLATE_INPUTS, inputs, strict=True)))[0]
 
     def search(self, *inputs: Floats) -> Floats:
-        return self._search(dict(zip(SEARCH_INPUTS, inputs, strict=True)))[0]
+        return self._sessions.run("search", dict(zip(SEARCH_INPUTS, inputs, strict=True)))[0]

@@ -1,14 +1,20 @@
-"""Runs one graph in ONNX Runtime, on the provider that was asked for and on no other."""
+"""Runs graphs in ONNX Runtime, on the provider that was asked for and on no other."""
 
 from __future__ import annotations
 
 import os
-import threading
 import warnings
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from hmnet_ros.common.system import return_freed_memory
 from hmnet_ros.errors import ModelError, SettingError, reraise
 from hmnet_ros.models.graphs.graph_set import Arrays, GraphSet
+from hmnet_ros.models.graphs.protos import ModelProto
 
 # ONNX Runtime reports its use to Microsoft from the moment of its import, unless told not to.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -46,56 +52,88 @@ def providers_for(device: str) -> list[tuple[str, dict[str, str]]]:
     return [(name, options) for name in names]
 
 
-class Session:
-    """One graph, made ready in its first call. Only that call's shapes are accepted afterwards."""
+@cache
+def _shared_arena() -> tuple[str, str]:
+    """The entry by which all graphs take their buffers from one pool, which grows only as asked."""
+    kinds = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    sizes = onnxruntime.OrtArenaCfg({"arena_extend_strategy": 1})
+    with suppress(Exception):  # the program has registered one of its own, which serves as well
+        onnxruntime.create_and_register_allocator(onnxruntime.OrtMemoryInfo("Cpu", *kinds), sizes)
+    return "session.use_env_allocators", "1"
 
-    def __init__(self, graphs: GraphSet, name: str, device: str, threads: int) -> None:
-        self._name, self._device, self._threads = name, device, threads
-        self._graph: Any = graphs.load(name)
-        self.inputs = [declared.name for declared in self._graph.graph.input]
-        self.outputs = [declared.name.removesuffix(".out") for declared in self._graph.graph.output]
-        self._session: Any = None
-        self._lock = threading.Lock()
+
+class Session:
+    """One graph, for inputs of the shapes that these have. Inputs that it lacks are passed over.
+
+    Raises:
+        ModelError: If the graph is damaged, or does not run on the device.
+    """
+
+    def __init__(
+        self, graphs: GraphSet, name: str, inputs: Arrays, device: str, threads: int
+    ) -> None:
+        self.name, self._device, self._threads = name, device, threads
+        # The errors of ONNX Runtime share no other base.
+        with reraise(ModelError, f"the graph {name} does not run on {device}", Exception):
+            self._session = self._on_device(_specialised(graphs.load(name), inputs))
+            self.inputs = [declared.name for declared in self._session.get_inputs()]
+            self.outputs = [x.name.removesuffix(".out") for x in self._session.get_outputs()]
+        return_freed_memory()
 
     def __call__(self, feed: Arrays) -> list[Any]:
-        if self._session is not None:
-            return self._session.run(None, feed)
-        failure = f"the graph {self._name} does not run on {self._device}"
-        with self._lock, reraise(ModelError, failure, Exception):  # its errors share no other base
-            self._session, self._graph = self._session or self._prepared(feed), None
-            return self._session.run(None, feed)
+        return self._session.run(None, feed)
 
-    def _prepared(self, feed: Arrays) -> Any:
-        """With its inputs' shapes declared, all sizes in a graph become constants."""
-        for declared in self._graph.graph.input:
-            sides = declared.type.tensor_type.shape.dim
-            for side, length in zip(sides, feed[declared.name].shape, strict=True):
-                side.dim_value = length
-        for declared in self._graph.graph.output:
-            declared.type.tensor_type.ClearField("shape")
+    def _on_device(self, graph: bytes) -> Any:
         if self._device == "cpu":
-            return self._create()
+            return self._create(graph)
         try:
-            return self._create(("session.disable_cpu_ep_fallback", "1"))
+            return self._create(graph, ("session.disable_cpu_ep_fallback", "1"))
         except Exception:
-            session = self._create()
-            warnings.warn(f"{self._device} leaves part of {self._name} to the CPU", stacklevel=1)
+            session = self._create(graph)
+            warnings.warn(f"{self._device} leaves part of {self.name} to the CPU", stacklevel=1)
             return session
 
-    def _create(self, *entries: tuple[str, str]) -> Any:
+    def _create(self, graph: bytes, *entries: tuple[str, str]) -> Any:
         options, providers = onnxruntime.SessionOptions(), providers_for(self._device)
         options.intra_op_num_threads, options.log_severity_level = self._threads, 3
-        options.enable_cpu_mem_arena = False  # one for each graph would hold twice the memory
+        options.enable_mem_pattern = False  # it would hold a second set of buffers
         # Each graph has its own pool, whose idle threads must not keep a core from the next.
-        for entry in (("session.force_spinning_stop", "1"), *entries):
+        for entry in (("session.force_spinning_stop", "1"), _shared_arena(), *entries):
             options.add_session_config_entry(*entry)
-        session = onnxruntime.InferenceSession(
-            self._graph.SerializeToString(), options, providers, enable_fallback=False
-        )
+        session = onnxruntime.InferenceSession(graph, options, providers, enable_fallback=False)
         session.disable_fallback()
+        session._model_bytes = None  # a copy of the weights, kept only for a fall-back
         if providers[0][0] not in session.get_providers():
             raise ModelError(
                 f"{providers[0][0]} did not start, so device {self._device} cannot be used: "
                 "check its libraries and its driver, or set device to cpu"
             )
         return session
+
+
+def _specialised(model: ModelProto, inputs: Arrays) -> bytes:
+    """With its inputs' shapes declared, all sizes in a graph become constants."""
+    for declared in model.graph.input:
+        sides = declared.type.tensor_type.shape.dim
+        for side, length in zip(sides, inputs[declared.name].shape, strict=True):
+            side.dim_value = length
+    for declared in model.graph.output:
+        declared.type.tensor_type.ClearField("shape")
+    return model.SerializeToString()
+
+
+class Sessions:
+    """A model's graphs. Each is made ready in its first call, which fixes its shapes."""
+
+    def __init__(self, graphs: GraphSet, device: str, threads: int) -> None:
+        self._create = partial(Session, graphs, device=device, threads=threads)
+        self.ready: dict[str, Session] = {}
+
+    def run(
+        self, name: str, inputs: Mapping[str, Any], read: Callable[[Any], Any] = np.asarray
+    ) -> list[Any]:
+        """``read`` gives an input's array. It is called only for those that the graph takes."""
+        if name not in self.ready:
+            self.ready[name] = self._create(name, {key: read(x) for key, x in inputs.items()})
+        session = self.ready[name]
+        return session({key: read(inputs[key]) for key in session.inputs})

@@ -75,10 +75,15 @@ def with_weights(graph: ModelProto, weight_of: Callable[[str], Any]) -> ModelPro
 
 def bundled_graphs(weights: Path, specs: dict[str, Any]) -> GraphSet:
     folder = BUNDLED_GRAPHS / weights.stem
-    with reading(weights):
-        arrays = safetensors.numpy.load_file(weights)
-    names = tuple(path.stem for path in folder.glob("*.onnx"))
-    return GraphSet(specs, names, lambda name: with_weights(_read(folder, name), arrays.get))
+
+    def load(name: str) -> ModelProto:
+        with reading(weights), safetensors.safe_open(weights, "np") as file:
+            stored = set(file.keys())
+            return with_weights(
+                _read(folder, name), lambda key: file.get_tensor(key) if key in stored else None
+            )
+
+    return GraphSet(specs, tuple(path.stem for path in folder.glob("*.onnx")), load)
 
 
 def exported_graphs(folder: Path, specs: dict[str, Any]) -> GraphSet:
