@@ -42,6 +42,7 @@ from hmnet_ros.simulation.sensor import Exposure
 from hmnet_ros.simulation.world.generator import SceneGenerator
 from hmnet_ros.simulation.world.scene import SURFACES
 from hmnet_ros.simulation.world.textures import Textures
+from hmnet_ros.training.losses.dense import skewed
 from hmnet_ros.training.optimiser import Optimiser
 from hmnet_ros.training.settings import OptimisationSettings
 
@@ -51,7 +52,7 @@ BOXED = {
     **dict.fromkeys(("pedestrian", "rider"), PERSON),
     **dict.fromkeys(("traffic_light", "traffic_sign"), SIGN),
 }
-HEIGHTS = {"pedestrian": (1.68, 2.3, 4.5), "car": (1.58, 0.35, 1.0)}
+HEIGHTS = {"pedestrian": (1.66, 2.3, 4.5), "car": (1.48, 0.35, 1.0)}
 """A box's usual height in metres, and the heights over widths at which it shows a whole object."""
 SCENE_WEIGHTS = torch.tensor([1, 0.6, 1.3, 1.2, 1.5, 0.9, 0.8, 0.7, 1.1, 1, 1.6])
 POINT_WEIGHTS = torch.tensor([1.5, 1.6, 1.5, 1, 0.6, 2, 0.7, 1.3, 1, 0.8, 1])
@@ -129,7 +130,7 @@ def scene_loss(raw: Tensor, scene: Rendered) -> Tensor:
     labels = F.cross_entropy(
         raw[None, :-1], mask, SCENE_WEIGHTS, ignore_index=255, label_smoothing=0.02
     )
-    depth = (error.abs() * torch.where(scene.log_span < FAR - 0.7, 1, 0.4)).mean()
+    depth = (skewed(error) * torch.where(scene.log_span < FAR - 0.7, 1, 0.4)).mean()
     slopes = (
         error[::n, ::n].diff(dim=axis).abs().clamp(max=0.5) for n in (2, 8) for axis in (0, 1)
     )
@@ -182,7 +183,7 @@ def box_loss(
             footings += [((y + down) * height, true)] * bool(ground.any())
     strays = sum(-((1.0001 - probabilities[k]).log() * free).mean() for k, free in outside.items())
     of_masks = 1.5 * strays + 0.12 * sum(inside) / (len(inside) + 1)
-    return of_masks + 0.6 * sum(sizes) / (len(sizes) + 2), footings
+    return of_masks + 1.2 * sum(sizes) / (len(sizes) + 2), footings
 
 
 def ground_plane(ground: Tensor, log_span: Tensor, footings: list[tuple[float, float]]) -> Tensor:
@@ -223,7 +224,8 @@ def layout_loss(probabilities: Tensor, log_span: Tensor, footings: list) -> Tens
     stands = ground.gather(0, foot) & (mask == mask.gather(0, (foot - 2).clamp(min=0)))
     stands &= (above_m < UPRIGHT_M[mask]) & (plane[foot] < FAR - 1.5)
     weights = torch.where(ground, 1.0 * (plane[foot] < FAR - 1), 0.6 * stands)
-    return loss + 3 * ((log_span - plane[foot]).abs() * weights).mean()
+    overhang = 0.1 * (mask == CAR)  # a bumper is nearer than the ground that shows below it
+    return loss + 3 * (skewed(log_span - plane[foot] + overhang) * weights).mean()
 
 
 def photograph_loss(raw: Tensor, photo: Photograph) -> Tensor:

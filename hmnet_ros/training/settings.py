@@ -212,8 +212,9 @@ class LossSettings(Settings):
 
     class_balance: float = setting(
         0.0,
-        "How much the segmentation loss favours rare classes. 0 weights all pixels equally, as "
-        "the paper does, and 1 weights all classes equally. Above 0, a soft IoU loss is added.",
+        "How much the segmentation loss favours rare classes and small things. 0 weights all "
+        "pixels equally, as the paper does, and 0.25 is a good start. Above 0, a soft IoU loss is "
+        "added.",
         limits=(0, 1),
     )
     sky_weight: float = setting(

@@ -71,6 +71,16 @@ def test_a_frames_detail_shows_for_one_cycle():
     assert shown == list(range(15, 24))
 
 
+def test_what_had_a_gradient_needs_one_after_a_cut_in_any_phase():
+    """torch's group norm crashes in backward if its input needs none."""
+    backbone, nothing = nano().backbone, np.zeros(0, np.int32)
+    state = backbone.initial_state(1, GRID, z3_delay=4)
+    for _ in range(20):
+        backbone.step(state, batch_tokens([(nothing, nothing)], 48, "cpu"))
+        state.detach()
+        assert all(tensor.is_leaf and tensor.requires_grad for tensor in state.tensors.values())
+
+
 def test_every_weight_gets_a_gradient_and_the_compiled_attention_gives_the_same():
     plain, compiled = nano(), nano()
     compile_attention(compiled)

@@ -74,3 +74,12 @@ def test_imagery_gives_cut_outs_and_textures_without_the_objects(tmp_path):
     assert texture.grey.max() < 0.6
     with pytest.raises(SettingError, match="no 'val' photographs"):
         read_imagery(tmp_path, "val")
+
+
+def test_queues_bring_vehicles_close():
+    def car_share(queues):
+        views = (scenes.generate(seed, rig="drive", queues=queues).render(0) for seed in range(8))
+        return np.mean([view.surfaces == SURFACES.index("car") for view in views])
+
+    scenes = SceneGenerator(Textures())
+    assert car_share(True) > 3 * car_share(False)

@@ -155,9 +155,10 @@ class State:
 
     def detach(self) -> None:
         """Cut the gradients to the past, for truncated back-propagation."""
+        live = [name for name, tensor in self.tensors.items() if tensor.requires_grad]
         self.tensors = {name: tensor.detach() for name, tensor in self.tensors.items()}
         # torch's channels-last group norm crashes in backward if its input needs no gradient.
-        for name in self.tensors.keys() & {"z1", "z2", "z3"}:
+        for name in live:
             self.tensors[name].requires_grad_()
 
     def advance(self, inputs: dict[str, Any], operate: Operate) -> None:

@@ -16,18 +16,28 @@ UNLABELLED = 255
 _MARGIN = 0.02
 """Targets keep this far from the ends of the range, which a sigmoid never reaches."""
 _FAR_WEIGHT = 0.4
+_SKEW = 0.3
 _SOBEL = torch.tensor([[-1.0, 0, 1], [-2, 0, 2], [-1, 0, 1]])
 
 
-def class_weights(labels: Tensor, classes: int, balance: float) -> Tensor:
-    """Each class's share of the batch, to the power of minus ``balance``."""
-    pixels = labels.flatten().bincount(minlength=classes)[:classes]
-    return (pixels / labels.numel() + 0.005) ** -balance
+def pixel_weights(labels: Tensor, classes: int, balance: float) -> Tensor:
+    """Favours classes that are rare in the batch, and things that are small or thin.
+
+    A pixel's weight is its class's share of the batch, times the square of its share of the
+    surroundings, to the power of minus ``balance``.
+    """
+    own = labels[:, None] == torch.arange(classes, device=labels.device)[:, None, None]
+    shares = own.float().mean((0, 2, 3), keepdim=True) + 0.005
+    blocks = F.avg_pool2d(own.float(), 4, ceil_mode=True)
+    around = resize(F.avg_pool2d(blocks, 5, 1, 2, count_include_pad=False), like=own) + 0.01
+    return (shares * around**2).where(own, 0).sum(1).clamp(min=1e-9) ** -balance * own.any(1)
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor | None) -> Tensor:
     resized = resize(logits.float(), like=labels[:, None])
-    return F.cross_entropy(resized, labels.long(), weights, ignore_index=UNLABELLED)
+    losses = F.cross_entropy(resized, labels.long(), ignore_index=UNLABELLED, reduction="none")
+    weights = labels != UNLABELLED if weights is None else weights
+    return (losses * weights).sum() / weights.sum()
 
 
 def segmentation_loss(
@@ -66,6 +76,11 @@ def depth_loss(raw: Tensor, depth_m: Tensor, range_m: tuple[float, float]) -> di
     return {"depth": invariant.mean(), "gradient": 0.25 * torch.cat(slopes).mean()}
 
 
+def skewed(error: Tensor) -> Tensor:
+    """The size of an error of log depth. Too far costs more, as it does in metres and on a road."""
+    return error.abs() + _SKEW * error
+
+
 def log_depth_loss(raw: Tensor, depth_m: Tensor, range_m: tuple[float, float]) -> dict[str, Tensor]:
     """Absolute errors of log depth and of its slopes, which a teacher's blunders sway little.
 
@@ -81,7 +96,7 @@ def log_depth_loss(raw: Tensor, depth_m: Tensor, range_m: tuple[float, float]) -
         errors, counts = (x[..., ::stride, ::stride] for x in (error, known))
         both = counts.narrow(axis, 1, counts.shape[axis] - 1) & ~counts.diff(dim=axis)
         slopes = slopes + (errors.diff(dim=axis).abs() * both).mean()
-    return {"depth": (error.abs() * weights).mean(), "gradient": 0.3 * slopes}
+    return {"depth": (skewed(error) * weights).mean(), "gradient": 0.3 * slopes}
 
 
 def sky_loss(raw: Tensor, depth_m: Tensor, range_m: tuple[float, float]) -> Tensor:

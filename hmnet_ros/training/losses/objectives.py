@@ -20,11 +20,11 @@ from hmnet_ros.models.hmnet.layers import channels_first
 from hmnet_ros.training import distributed
 from hmnet_ros.training.losses.dense import (
     UNLABELLED,
-    class_weights,
     cross_entropy,
     depth_loss,
     log_depth_loss,
     overlap_loss,
+    pixel_weights,
     segmentation_loss,
     sky_loss,
 )
@@ -115,7 +115,7 @@ def _mask_terms(
             )
         if not pixels.any():
             return {}, 0
-        weights = class_weights(maps, classes, settings.class_balance)
+        weights = pixel_weights(maps, classes, settings.class_balance)
         maps = _padded_to_cells(maps, model, sensor, UNLABELLED)
         terms = segmentation_loss(raw, auxiliary, maps, weights)
         return terms | _overlap_term(raw, maps, settings), int(pixels.sum())
@@ -163,7 +163,7 @@ def still_terms(model: HMNet, frames: Tensor, maps: Tensor, settings: LossSettin
     detail = model.backbone.details[model.spec.task](frames)
     raw = model.head.get_submodule("still")(channels_first(detail))
     with torch.autocast(raw.device.type, enabled=False):
-        weights = class_weights(maps, len(model.spec.classes), settings.class_balance)
+        weights = pixel_weights(maps, len(model.spec.classes), settings.class_balance)
         return {"labels": cross_entropy(raw, maps, weights)} | _overlap_term(raw, maps, settings)
 
 

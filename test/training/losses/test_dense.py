@@ -5,7 +5,13 @@ import numpy as np
 import pytest
 import torch
 
-from hmnet_ros.training.losses.dense import depth_loss, segmentation_loss, sky_loss
+from hmnet_ros.training.losses.dense import (
+    depth_loss,
+    log_depth_loss,
+    pixel_weights,
+    segmentation_loss,
+    sky_loss,
+)
 
 RANGE_M = (2.0, 80.0)
 
@@ -39,3 +45,22 @@ def test_the_sky_loss_draws_only_what_is_past_the_range_and_only_outwards():
     raw = torch.zeros(1, 1, 1, 5, requires_grad=True)
     sky_loss(raw, torch.tensor([[[0, 30, torch.nan, 81, torch.inf]]]), (2, 80)).backward()
     assert raw.grad.sign().flatten().tolist() == [0, 0, 0, -1, -1]
+
+
+def test_a_small_thing_weighs_more_than_a_large_one_of_its_class():
+    labels = torch.zeros(1, 40, 80, dtype=torch.uint8)
+    labels[0, :, :30], labels[0, 20, 60], labels[0, 0, 79] = 1, 1, 255
+    weights = pixel_weights(labels, 2, 0.25)[0]
+    assert weights[20, 60] > 5 * weights[20, 10]
+    assert weights[0, 79] == 0
+
+
+def test_the_log_depth_loss_skips_the_unknown_and_prefers_too_near_to_too_far():
+    def loss(*depths_m):  # the prediction is 10 m
+        maps = torch.tensor(depths_m).repeat(1, 8, 8 // len(depths_m))
+        return float(log_depth_loss(torch.zeros(1, 1, 8, 8), maps, (1.0, 100.0))["depth"])
+
+    assert loss(10.0, torch.nan, 0.0, 10.0) == pytest.approx(0, abs=1e-6)
+    assert loss(5.0) == pytest.approx(1.3 * np.log(2))
+    assert loss(20.0) == pytest.approx(0.7 * np.log(2))
+    assert 0 < loss(torch.inf) < np.inf
