@@ -146,6 +146,13 @@ def result_messages(result: Result, spec: Spec, header: Header, info: Any = None
     return _CONVERSIONS[spec.task](result, spec, header, info)
 
 
+def warm_up_messages() -> None:
+    """Build the serialisers, for which the first live result would wait 25 ms."""
+    header = Header(0, "")
+    _box_array([((0, 0, 1, 1), 1, "", 0)], header)
+    _map("", np.zeros((1, 1), np.uint8), "mono8", header, None)
+
+
 def label_info(spec: Spec, threshold: float, header: Header) -> Message:
     names = [_vision("VisionClass", index, name) for index, name in enumerate(spec.classes)]
     return _message("vision_msgs/msg/LabelInfo", _header(header), names, threshold)

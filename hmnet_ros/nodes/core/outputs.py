@@ -43,7 +43,7 @@ class ResultOutput:
             outlines.publish(box_outlines(result, header).data)
 
     def publish_classes(self, spec: Spec, threshold: float) -> None:
-        names = label_info(spec, threshold, Header(0, ""))  # this also prepares the message types
+        names = label_info(spec, threshold, Header(0, ""))
         if topic := LABEL_INFO_TOPICS.get(spec.task):
             self.publishers[f"~/{topic}"].publish(names.data)
 

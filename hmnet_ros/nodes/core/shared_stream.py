@@ -10,7 +10,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from hmnet_ros.common.system import CoreShare, default_threads
+from hmnet_ros.common.system import CoreShare, default_threads, return_freed_memory
 from hmnet_ros.errors import CalibrationError, HmnetError, MessageError
 from hmnet_ros.events import Events, Frame
 from hmnet_ros.events.counters import Counters
@@ -32,6 +32,7 @@ from hmnet_ros.nodes.core.interfaces import EVENTS, FRAMES, WITH_A_MODEL
 from hmnet_ros.nodes.core.parameters import NodeParameters, shared_model
 from hmnet_ros.nodes.core.process import steady_timer
 from hmnet_ros.nodes.core.receiver import Receiver
+from hmnet_ros.render.result_messages import warm_up_messages
 
 if TYPE_CHECKING:
     from hmnet_ros.nodes.core.base import AnyNode
@@ -195,7 +196,9 @@ class SharedStream:
             first.policy(),
             registration=FrameRegistration(settings),
         )
+        warm_up_messages()
         gc.collect()
+        return_freed_memory()
         gc.freeze()  # or each full collection would walk all the libraries, for up to 100 ms
 
     def _make_engine(self, width: int, height: int, counters: Counters) -> AnyEngine:
