@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +21,7 @@ _STAGES = {
     "image_write": "image write",
     "details": "frame detail",
     "heads": "neck and head",
+    "search": "network",
 }
 """By how the names of their operators start."""
 
@@ -53,7 +53,7 @@ def time_engine(engine: AnyEngine, events_per_s: float, steps: int) -> Timing:
         step_ns, warm_up = STEP_NS, WARM_UP_STEPS + 1
     count = round(events_per_s * step_ns / SECOND)
     pixels = rng.integers(256, size=(height, width), dtype=np.uint8)
-    spent_ns = engine.spent_ns if isinstance(engine, Perceiver) else Counter()
+    spent_ns = engine.spent_ns
     times_ms, first_result_s = [], np.inf
     for step in range(warm_up + steps):
         start_ns = step * step_ns
@@ -74,6 +74,5 @@ def time_engine(engine: AnyEngine, events_per_s: float, steps: int) -> Timing:
         for start, stage in _STAGES.items()
     }
     stages_ms = {stage: ns / MS / steps for stage, ns in by_stage.items() if ns}
-    if stages_ms:
-        stages_ms["all else"] = steps_ms.mean() - sum(stages_ms.values())
+    stages_ms["all else"] = steps_ms.mean() - sum(stages_ms.values())
     return Timing(steps_ms, stages_ms, first_result_s, peak_memory_bytes())

@@ -40,7 +40,7 @@ class Follower(Engine[Track, TrackerSpec]):
     def __init__(self, tracker: Tracker, counters: Counters | None = None) -> None:
         super().__init__({tracker.spec.task: tracker.spec})
         self._tracker, self.counters = tracker, counters or Counters()
-        self.sensor, self.device = tracker.sensor, tracker.device
+        self.sensor, self.device, self.spent_ns = tracker.sensor, tracker.device, tracker.spent_ns
         self.configure(score_threshold=tracker.score_threshold)
         self.reset()
 

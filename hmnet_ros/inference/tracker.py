@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import time
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
@@ -87,7 +89,7 @@ class Tracker:
         check_threshold(score_threshold)
         self.network = load_tracker_network(model, device, tuned, threads)
         self.spec = spec = self.network.spec
-        self.device = self.network.device
+        self.device, self.spent_ns = self.network.device, Counter[str]()
         self.score_threshold = spec.score_threshold if score_threshold is None else score_threshold
         self.last_id = self.non_finite_outputs = 0
         if tuned:
@@ -148,7 +150,10 @@ class Tracker:
         return track
 
     def _maps(self, crop: Crop, frame: Frame, events: Events) -> Floats:
-        return self.network.search(self._template, *self._inputs(crop, frame, events))[0]
+        inputs, started_ns = self._inputs(crop, frame, events), time.perf_counter_ns()
+        maps = self.network.search(self._template, *inputs)[0]
+        self.spent_ns["search"] += time.perf_counter_ns() - started_ns
+        return maps
 
     def _inputs(self, crop: Crop, frame: Frame, events: Events) -> list[Floats]:
         pixels: NDArray[Any] = frame.pixels

@@ -82,7 +82,7 @@ def test_each_task_can_be_fine_tuned_and_evaluated(task, donor, metric, tmp_path
     options = [
         f"--task={task}",
         f"--start-from={donor}",
-        "--iterations=1",
+        "--iterations=2",  # a new head passes no gradient on in the first
         "--batch=2",
         "--learning-rate=1e-6",
     ]

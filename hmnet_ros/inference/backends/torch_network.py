@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Container
 from copy import deepcopy
 
@@ -44,7 +45,10 @@ class TorchNetwork:
         self.model.backbone.step(state, *batch_inputs([step], self._grid, self._device))
 
     def head(self, state: State, task: str) -> Floats:
-        return self.model(state, task)[0].float().cpu().numpy()
+        readouts, started_ns = self.model.backbone.readouts(state, task), time.perf_counter_ns()
+        raw = self.model.heads[task](*readouts)[0].float().cpu().numpy()
+        state.spent_ns[f"heads.{task}"] += time.perf_counter_ns() - started_ns
+        return raw
 
 
 class TorchTracker:

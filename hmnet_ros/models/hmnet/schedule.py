@@ -155,7 +155,7 @@ class State:
 
     def detach(self) -> None:
         """Cut the gradients to the past, for truncated back-propagation."""
-        live = [name for name, tensor in self.tensors.items() if tensor.requires_grad]
+        live = [name for name, x in self.tensors.items() if getattr(x, "requires_grad", False)]
         self.tensors = {name: tensor.detach() for name, tensor in self.tensors.items()}
         # torch's channels-last group norm crashes in backward if its input needs no gradient.
         for name in live:
