@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>hmnet_ros</name>
-  <version>0.3.0</version>
+  <version>0.4.0</version>
   <description>Detection, segmentation, depth and tracking from event cameras.</description>
   <maintainer email="maintainers@users.noreply.hmnetros.example">The hmnet_ros maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -1,20 +1,40 @@
-"""The bundled dense models, on drives that they were not trained on."""
+"""The bundled model's labels and depth, on data that it was not trained on."""
+
+from itertools import islice
 
 import numpy as np
 import pytest
-from support import run_all
+from support import outside, run_all
 
-from hmnet_ros.cli.main import main
+from hmnet_ros.cli.simulate import SimulationOptions
+from hmnet_ros.evaluation.generated import evaluate
 from hmnet_ros.events import Frame
 from hmnet_ros.inference import Perceiver
 from hmnet_ros.recordings import open_recording
 
 
-@pytest.mark.parametrize(("model", "sign"), [("seg-nano", 1), ("depth-nano", -1)])
-def test_each_is_twice_as_good_as_the_training_average(model, sign, capsys):
-    assert main(["eval", f"--model={model}", "--count=8", "--duration=0.2"]) == 0
-    *ours, average = map(float, capsys.readouterr().out.splitlines()[1].split()[1:])
-    assert all((figure / average) ** sign > 2 for figure in ours)
+@pytest.mark.parametrize("lens", [0.5, 1.5])
+def test_it_segments_generated_drives_and_gives_metres_through_any_lens(lens):
+    perceiver = Perceiver("nano", 346, 260, tasks="segmentation,depth")
+    drives = islice(SimulationOptions(duration=0.2, lens=lens).sequences(), 5)
+    report = evaluate(perceiver, drives)["with frames"]
+    assert min(report["IoU road"], report["IoU car"], report["IoU building"]) > 0.7
+    assert report["AbsRel"] < 0.25
+
+
+def test_the_cars_on_a_real_road_are_labelled_as_cars():
+    recording = open_recording(outside("recordings/davis346_road.aedat4"))
+    perceiver = Perceiver("nano", 346, 260, tasks="detection,segmentation", output_rate=5)
+    results, car = (
+        run_all(perceiver, recording),
+        perceiver.specs["segmentation"].classes.index("car"),
+    )
+    shares = [
+        np.mean(labels.labels[y1:y2, x1:x2] == car)
+        for found, labels in zip(results[::2], results[1::2], strict=True)
+        for x1, y1, x2, y2 in found.boxes.round().astype(int)
+    ]
+    assert np.median(shares) > 0.5
 
 
 @pytest.mark.parametrize("sensor", [(346, 260), (61, 45)])

@@ -115,8 +115,8 @@ def _mask_terms(
             )
         if not pixels.any():
             return {}, 0
-        weights = pixel_weights(maps, classes, settings.class_balance)
         maps = _padded_to_cells(maps, model, sensor, UNLABELLED)
+        weights = pixel_weights(maps, classes, settings.class_balance)
         terms = segmentation_loss(raw, auxiliary, maps, weights)
         return terms | _overlap_term(raw, maps, settings), int(pixels.sum())
 
