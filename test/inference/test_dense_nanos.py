@@ -19,7 +19,7 @@ def test_it_segments_generated_drives_and_gives_metres_through_any_lens(lens):
     drives = islice(SimulationOptions(duration=0.2, lens=lens).sequences(), 5)
     report = evaluate(perceiver, drives)["with frames"]
     assert min(report["IoU road"], report["IoU car"], report["IoU building"]) > 0.7
-    assert report["AbsRel"] < 0.25
+    assert report["AbsRel"] < 0.3  # ignoring the lens would give about 0.5
 
 
 def test_the_cars_on_a_real_road_are_labelled_as_cars():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from support import moving_card, run_all, same_results
 from torch._subclasses import FakeTensorMode
 
@@ -31,6 +32,19 @@ def graphs(monkeypatch):
 
     monkeypatch.setattr(graph_operator, "capture", capture)
     return captured
+
+
+@pytest.fixture(autouse=True)
+def half_convolutions(monkeypatch):
+    """Most CPUs take minutes over them. Like a GPU, this sums in float32 and rounds once."""
+    real = F.conv2d
+
+    def conv2d(x, *arguments):
+        wide = (each.float() if torch.is_tensor(each) else each for each in arguments)
+        return real(x.float(), *wide).to(x.dtype)
+
+    if DEVICE == "cpu":
+        monkeypatch.setattr(F, "conv2d", conv2d)
 
 
 def on_graphs(kind, *arguments, **keywords):
