@@ -45,9 +45,10 @@ class TorchNetwork:
         self.model.backbone.step(state, *batch_inputs([step], self._grid, self._device))
 
     def head(self, state: State, task: str) -> Floats:
-        readouts, started_ns = self.model.backbone.readouts(state, task), time.perf_counter_ns()
-        raw = self.model.heads[task](*readouts)[0].float().cpu().numpy()
-        state.spent_ns[f"heads.{task}"] += time.perf_counter_ns() - started_ns
+        started_ns, counted_ns = time.perf_counter_ns(), state.spent_ns.total()
+        raw = self.model(state, task)[0].float().cpu().numpy()
+        in_readouts_ns = state.spent_ns.total() - counted_ns
+        state.spent_ns[f"heads.{task}"] += time.perf_counter_ns() - started_ns - in_readouts_ns
         return raw
 
 
