@@ -22,7 +22,7 @@ _TASK_FACTS: dict[str, Callable[[Any], str]] = {
     "depth": lambda spec: (
         "{:g} to {:g} m, ".format(*spec.depth_range_m)
         + (
-            f"at a focal length of {spec.lens * spec.sensor[0]:.0f} px, and corrected for yours"
+            f"at a focal length of {spec.focal_px:.0f} px, and corrected for yours"
             if spec.lens
             else "for the camera that it was trained on"
         )

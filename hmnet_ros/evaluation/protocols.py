@@ -65,7 +65,7 @@ def score(perceiver: Perceiver, dataset: Dataset | PictureDataset) -> dict[str, 
 
 def _score_recordings(perceiver: Perceiver, spec: ModelSpec, dataset: Dataset) -> dict[str, Score]:
     task, protocol = task_evaluation(dataset.spec), PROTOCOLS.get(dataset.name, _OWN_LABELS)
-    perceiver.configure(focal_px=dataset.spec.lens * dataset.spec.sensor[0] or None)
+    perceiver.configure(focal_px=dataset.spec.focal_px or None)
     if spec.task == Depth.task and perceiver.needs_focal_length:
         raise SettingError(
             f"the model needs a focal_px beside the depth in {dataset.spec.trained_on}"

@@ -109,9 +109,7 @@ class MapDecoder:
         near_m, far_m = spec.depth_range_m
         if spec.lens and focal_px is None:
             return Depth(t_ns, None, relative)
-        gain = (
-            focal_px / self._scale / (spec.lens * spec.sensor[0]) if spec.lens and focal_px else 1
-        )
+        gain = focal_px / self._scale / spec.focal_px if spec.lens and focal_px else 1
         depth_m = np.float32(gain * far_m) * np.exp(math.log(far_m / near_m) * (relative - 1))
         return Depth(t_ns, depth_m, relative)
 

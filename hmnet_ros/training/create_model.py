@@ -19,7 +19,7 @@ from hmnet_ros.simulation.filming import DAVIS346
 from hmnet_ros.training.pretrained import load_pretrained
 from hmnet_ros.training.recipe import Recipe
 from hmnet_ros.training.settings import ModelSettings
-from hmnet_ros.training.tasks import HMNetTask, focal_px
+from hmnet_ros.training.tasks import HMNetTask
 
 _SCORE_THRESHOLD = 0.4
 _NMS_IOU = 0.4
@@ -105,11 +105,9 @@ def _with_lens(
             spec, sensor=DAVIS346, lens=_NOMINAL_LENS, depth_range_m=NOMINAL_DEPTH_RANGE_M
         )
     lens = dataset.spec.lens if isinstance(dataset, Dataset) else 0.0
-    spec = replace(
-        spec, lens=lens or before.lens * before.sensor[0] / spec.sensor[0] or _NOMINAL_LENS
-    )
+    spec = replace(spec, lens=lens or before.focal_px / spec.sensor[0] or _NOMINAL_LENS)
     # The range goes with the focal length, so that the first weights are still right.
-    factor = focal_px(spec) / focal_px(before) if before.lens else 1.0
+    factor = spec.focal_px / before.focal_px if before.lens else 1.0
     near_m, far_m = before.depth_range_m
     return replace(spec, depth_range_m=(near_m * factor, far_m * factor))
 
@@ -120,7 +118,7 @@ def _kept_heads(donor: HMNet, spec: ModelSpec) -> list[ModelSpec]:
         raise SettingError("with keep_heads, the model's architecture cannot change")
     shared = {name: getattr(spec, name) for name in ("architecture", "sensor")}
     return [
-        replace(other, **shared, lens=focal_px(other) / spec.sensor[0])
+        replace(other, **shared, lens=other.focal_px / spec.sensor[0])
         for other in donor.specs.values()
         if other.task != spec.task
     ]

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hmnet_ros.datasets.maps import UNLABELLED
 from hmnet_ros.models import ceutrack, hmnet
 from hmnet_ros.simulation.world.scene import CLASSES, SURFACES
 from hmnet_ros.training.losses import objectives
-from hmnet_ros.training.losses.dense import UNLABELLED
 
 
 class DenseLabels(NamedTuple):
@@ -87,8 +87,3 @@ TRAINING_TASKS = {
     "tracking": TrainingTask(ceutrack.VARIANTS, hmnet=None),
 }
 HMNET_TASKS = {name: task.hmnet for name, task in TRAINING_TASKS.items() if task.hmnet}
-
-
-def focal_px(spec: hmnet.ModelSpec) -> float:
-    """The focal length for which a model gives depth, in its own pixels. 0 if it has none."""
-    return spec.lens * spec.sensor[0]

@@ -110,6 +110,11 @@ class ModelSpec:
     def uses_frames(self) -> bool:
         return self.architecture.image_channels > 0
 
+    @property
+    def focal_px(self) -> float:
+        """The focal length for which it gives depth, in its own pixels. 0 if it has none."""
+        return self.lens * self.sensor[0]
+
     def scale(self, width: int, height: int) -> int:
         """The whole factor by which a large sensor is scaled down for the model."""
         return max(1, round(math.sqrt(width * height / math.prod(self.sensor))))

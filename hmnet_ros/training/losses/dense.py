@@ -9,10 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from hmnet_ros.datasets.maps import UNLABELLED
 from hmnet_ros.models.hmnet.dense import from_metres
 from hmnet_ros.models.hmnet.layers import resize
 
-UNLABELLED = 255
 _MARGIN = 0.02
 """Targets keep this far from the ends of the range, which a sigmoid never reaches."""
 _FAR_WEIGHT = 0.4

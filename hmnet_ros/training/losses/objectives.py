@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hmnet_ros.datasets.labels import Labels
+from hmnet_ros.datasets.maps import UNLABELLED
 from hmnet_ros.errors import RecordingError
 from hmnet_ros.models.hmnet import HMNet
 from hmnet_ros.models.hmnet.dense import SegmentationHead
@@ -19,7 +20,6 @@ from hmnet_ros.models.hmnet.detection import anchors
 from hmnet_ros.models.hmnet.layers import channels_first
 from hmnet_ros.training import distributed
 from hmnet_ros.training.losses.dense import (
-    UNLABELLED,
     cross_entropy,
     depth_loss,
     log_depth_loss,

@@ -15,7 +15,7 @@ from hmnet_ros.simulation.world.textures import Textures
 from hmnet_ros.training.samplers.collages import CollageGenerator
 from hmnet_ros.training.samplers.picture_maps import PictureViews
 from hmnet_ros.training.settings import SceneSettings
-from hmnet_ros.training.tasks import HMNET_TASKS, focal_px
+from hmnet_ros.training.tasks import HMNET_TASKS
 
 _DEPTH_LENSES = (0.46, 1.62)
 """In sensor widths. They reach a little past those for which depth is to be right."""
@@ -47,5 +47,5 @@ def picture_generator(
     if dataset is None:
         return None
     if HMNET_TASKS[spec.task].dense_labels:
-        return PictureViews(dataset, focal_px(spec) or 1)
+        return PictureViews(dataset, spec.focal_px or 1)
     return CollageGenerator(dataset)

@@ -20,7 +20,7 @@ from hmnet_ros.simulation.filming import film
 from hmnet_ros.simulation.sensor import Exposure, FrameFault, Noise
 from hmnet_ros.simulation.world.scene import CLASSES, Scene
 from hmnet_ros.training.bptt import Step, z3_is_due
-from hmnet_ros.training.tasks import HMNET_TASKS, focal_px
+from hmnet_ros.training.tasks import HMNET_TASKS
 
 CLIP_STEPS = 56
 _MAP_STRIDE = 4
@@ -43,7 +43,7 @@ def subsampled(label: NDArray[Any]) -> NDArray[Any]:
 
 def for_lens(depth_m: NDArray[np.float32], spec: ModelSpec, scene: Scene) -> NDArray[np.float32]:
     """The depth at which a scene would look the same through the model's lens, if it has one."""
-    return depth_m * np.float32(focal_px(spec) / scene.camera.focal or 1)
+    return depth_m * np.float32(spec.focal_px / scene.camera.focal or 1)
 
 
 def visible_labels(
